@@ -1,0 +1,22 @@
+defaults:
+  - dataset: photos
+  - sampling: default
+  - detector: ideal
+  - protocol: physical
+  - prior: auto
+  - net: dsc_exact
+  - alpha: levels
+  - command
+  - _self_
+
+checkpoint: null   # a run folder; what you do not override comes from that run
+seed: 0
+
+hydra:
+  help:
+    header: |
+      dcnet-eval scores a method or a checkpoint on the test images, at a list of noise levels.
+
+        dcnet-eval net=universal
+        dcnet-eval net=dsc protocol=published 'alpha.mean=[2,10,50]'
+        dcnet-eval checkpoint=outputs/my-run

@@ -1,0 +1,8 @@
+# Reaches the paper's scores in under a thousandth of its images.
+images: 8000      # the budget: images seen
+batch: 8
+optimizer: soap   # soap or adam
+lr: 0.01
+schedule: linear  # linear (warm up, then fall to zero) or halving (after each tenth)
+loss: mse         # mse or log_mse
+variety: null     # see train/universal.yaml

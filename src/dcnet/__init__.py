@@ -1,0 +1,20 @@
+"""Single-pixel imaging from photon-starved measurements."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that `--help` does not wait for PyTorch.
+_HOMES = {
+    "DcnetError": "dcnet.errors",
+    "Measurement": "dcnet.optics.measurement",
+    "Method": "dcnet.methods.base",
+    "Reconstruction": "dcnet.methods.base",
+    "Reconstructor": "dcnet.imaging.live",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dcnet' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Image sets for simulation, and readers of camera files."""

@@ -1,0 +1,108 @@
+"""Image sets held as uint8 arrays, and the resized, augmented views that experiments draw."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dcnet.errors import DcnetError
+from dcnet.optics.bases import Shape
+from dcnet.runtime import seeded
+from dcnet.storage import digest
+
+AUGMENT_BELOW = 50_000
+_MOST_VALIDATION_IMAGES = 200
+# Pixels trimmed from the top, bottom, left and right of a side of 96.
+_CROPS = ((0, 0, 0, 0), (0, 2, 2, 0), (2, 0, 0, 2), (4, 0, 1, 3), (1, 3, 4, 0), (2, 1, 1, 2))
+
+
+def block_size(shape: Shape) -> int:
+    """The images in a block of a million pixels: 256 at 64 x 64."""
+    return (1 << 20) // (shape[0] * shape[1])
+
+
+def resize(images: Tensor, shape: Shape, method: str) -> Tensor:
+    """Resize uint8 images (K, H, W) with antialiasing, rounding to uint8 as Pillow does."""
+    if images.shape[1:] == shape:
+        return images
+    return functional.interpolate(images[:, None], shape, mode=method, antialias=True)[:, 0]
+
+
+def central(images: Tensor, shape: Shape) -> Tensor:
+    """The largest central part of images (..., H, W) that has the proportions of `shape`."""
+    height, width = images.shape[-2:]
+    scale = min(height / shape[0], width / shape[1])
+    rows, columns = (max(1, round(side * scale)) for side in shape)
+    top, left = (height - rows) // 2, (width - columns) // 2
+    return images[..., top : top + rows, left : left + columns]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A data set's grey uint8 images (K, H, W), before resizing, and a name for their content."""
+
+    train: Tensor
+    test: Tensor
+    content: str
+
+
+class ImageSet:
+    """Training, validation and test images at `shape`, as floats in [0, 1].
+
+    Attributes:
+        augment: whether each training image also counts in six crops and four flips. By default,
+            sets of under 50,000 images do.
+        key: identifies the training views: content, size, resize filter and augmentation.
+    """
+
+    def __init__(self, sources: Sources, shape: Shape, method: str, augment: bool | None) -> None:
+        if len(sources.train) < 3 or len(sources.test) < 1:
+            raise DcnetError(
+                f"The data set has {len(sources.train)} training and {len(sources.test)} test "
+                "images. It needs at least 3 and 1."
+            )
+        self.sources, self.shape, self.method = sources, shape, method
+        self.augment = len(sources.train) < AUGMENT_BELOW if augment is None else augment
+        self.key = digest(sources.content, shape, method, self.augment)
+        order = torch.randperm(len(sources.train), generator=seeded("validation"))
+        held_out = min(_MOST_VALIDATION_IMAGES, max(1, len(order) // 20))
+        self.validation_indices = order[:held_out].sort().values
+        self.training_indices = order[held_out:].sort().values
+        # Cropping a source that is no larger than the target would blur it by enlarging.
+        has_margin = central(sources.train, shape).shape[1] * 92 >= shape[0] * 96
+        self.crops = _CROPS if self.augment and has_margin else _CROPS[:1]
+
+    def view(self, images: Tensor, crop: int = 0) -> Tensor:
+        """Source images (K, H, W) at the working size, through one of the crops."""
+        images = central(images, self.shape)
+        height, width = images.shape[1:]
+        sides = (height, height, width, width)
+        top, bottom, left, right = (
+            round(trim * side / 96) for trim, side in zip(self.crops[crop], sides, strict=True)
+        )
+        cropped = images[:, top : height - bottom, left : width - right]
+        return resize(cropped, self.shape, self.method) / 255
+
+    def statistics_blocks(self) -> Iterator[Tensor]:
+        """Every crop of every training image, unflipped, in blocks."""
+        for crop in range(len(self.crops)):
+            for indices in self.training_indices.split(4 * block_size(self.shape)):
+                yield self.view(self.sources.train[indices], crop)
+
+    def draw(self, indices: Tensor, generator: torch.Generator) -> Tensor:
+        """The source training images `indices`, each in a random crop and flip if augmenting."""
+        crops = torch.randint(len(self.crops), indices.shape, generator=generator)
+        images = torch.empty(len(indices), *self.shape)
+        for crop in crops.unique().tolist():
+            images[crops == crop] = self.view(self.sources.train[indices[crops == crop]], crop)
+        return flip_at_random(images, generator) if self.augment else images
+
+
+def flip_at_random(images: Tensor, generator: torch.Generator) -> Tensor:
+    """Each of `images` (K, h, w) in one of its four flips."""
+    for axis in (1, 2):
+        chosen = torch.rand(len(images), 1, 1, generator=generator) < 0.5
+        images = torch.where(chosen, images.flip(axis), images)
+    return images

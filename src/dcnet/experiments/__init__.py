@@ -1,0 +1,1 @@
+"""Training, evaluation, sweeps, run folders and results."""

@@ -1,0 +1,127 @@
+"""The three kinds of job. Each owns a run folder, and is not redone once it has finished."""
+
+import json
+import logging
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from dcnet.data.sources import open_images
+from dcnet.errors import DcnetError
+from dcnet.experiments.evaluation import rehearse, score_test_images, validate
+from dcnet.experiments.ranks import join_ranks
+from dcnet.experiments.results import RESULTS, Results
+from dcnet.experiments.runs import OUTPUTS, claim, folder_name
+from dcnet.experiments.setup import Setup, prior_of
+from dcnet.experiments.trainer import STATE, Trainer
+from dcnet.methods.base import Method
+from dcnet.methods.checkpoint import CHECKPOINT, Checkpoint
+from dcnet.priors.files import save_prior
+from dcnet.settings import StatsSettings
+from dcnet.storage import DamagedFile
+
+log = logging.getLogger(__name__)
+
+
+def _plain(settings: StatsSettings) -> dict[str, Any]:
+    return json.loads(settings.model_dump_json())
+
+
+def record(setup: Setup) -> dict[str, Any]:
+    """A run's settings, and names for the content of its inputs."""
+    inputs = {"images": setup.images.key, "patterns": setup.patterns.key}
+    if setup.checkpoint:
+        inputs["weights"] = setup.checkpoint.key
+    return {**_plain(setup.settings), "inputs": inputs}
+
+
+def run_folder(setup: Setup, parent: Path = OUTPUTS) -> Path:
+    """The run's `out`, or a readable name under `parent`."""
+    settings = setup.settings
+    words = [settings.net.name, settings.dataset.name, settings.protocol.name, f"M{len(setup.patterns)}"]
+    words = [*words, f"alpha{settings.alpha.mean[0]:g}"] if settings.train else ["eval", *words]
+    return settings.out or parent / folder_name(words, record(setup))
+
+
+def is_learned(method: Method) -> bool:
+    return next(method.parameters(), None) is not None
+
+
+def compute_statistics(settings: StatsSettings, parent: Path = OUTPUTS) -> Path:
+    """Write the prior of the training images to `stats.h5`, and return that file's path."""
+    images = open_images(settings.dataset, settings.protocol.resize)
+    config = {**_plain(settings), "inputs": {"images": images.key}}
+    words = ["stats", settings.dataset.name, settings.prior_name]
+    path = (settings.out or parent / folder_name(words, config)) / "stats.h5"
+    with claim(path.parent, config):
+        save_prior(path, prior_of(images, settings), images.key)
+    return path
+
+
+def _finished(folder: Path) -> Results | None:
+    try:
+        return Results.load(folder / RESULTS) if (folder / RESULTS).exists() else None
+    except DamagedFile:
+        log.warning("%s is damaged; computing it again.", folder / RESULTS)
+        return None
+
+
+def train(setup: Setup, folder: Path) -> Results | None:
+    """Train into `folder`, or continue to. Return the validation scores (on rank 0 only)."""
+    settings, config = setup.settings, record(setup)
+    with join_ranks(setup.device) as ranks:
+        trained = (folder / CHECKPOINT).exists()
+        if not trained:
+            method = setup.method()
+            if not is_learned(method):
+                raise DcnetError(f"net={settings.net.name} has nothing to train. Use dcnet-eval.")
+            rehearse(setup, method)
+        with claim(folder, config) if ranks.rank == 0 else nullcontext():
+            if ranks.share((folder / CHECKPOINT).exists()):
+                if ranks.rank:
+                    return None
+                log.info("Already trained: %s", folder)
+                method = Checkpoint.load(folder).restore(settings.net.spec, settings.protocol.intensity)
+                if results := _finished(folder):
+                    return results
+                results = validate(setup, method.to(setup.device))
+            else:
+                trainer = Trainer(setup, method, folder, ranks)
+                trainer.run()
+                if ranks.rank:
+                    return None
+                results = trainer.board.validate(method, trainer.seen)
+                assert results
+                trainer.board.close(results)
+                method.remember(setup.images.sources.train)
+                prior = setup.builder.prior
+                Checkpoint(
+                    spec=settings.net.spec,
+                    weights={name: value.cpu() for name, value in method.state_dict().items()},
+                    patterns=setup.patterns.state(),
+                    prior=prior.state() if prior else None,
+                    config=config,
+                ).save(folder / CHECKPOINT)
+            results.save(folder / RESULTS, config, "validation")
+            (folder / STATE).unlink(missing_ok=True)
+            return results
+
+
+def evaluate(setup: Setup, folder: Path) -> Results:
+    """Score the test images into `folder`, unless it holds those scores already."""
+    config = record(setup)
+    method = None if (folder / RESULTS).exists() else scorable(setup)
+    with claim(folder, config):
+        if not (results := _finished(folder)):
+            results = score_test_images(setup, method or scorable(setup))
+            results.save(folder / RESULTS, config, "test")
+        return results
+
+
+def scorable(setup: Setup) -> Method:
+    """The settings' method, which must be trained or need no training."""
+    method = setup.method()
+    if is_learned(method) and not setup.checkpoint:
+        name = setup.settings.net.name
+        raise DcnetError(f"net={name} needs training: run dcnet-train, then give checkpoint=DIR.")
+    return method

@@ -1,0 +1,57 @@
+"""The scores of one method, and `results.h5`."""
+
+import json
+import platform
+from dataclasses import dataclass, field, fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcnet.storage import open_hdf5, write_hdf5
+
+RESULTS = "results.h5"
+
+
+@dataclass(frozen=True)
+class Results:
+    """One method's scores on K images at L noise levels.
+
+    Attributes:
+        alpha: (L,), the mean intensities.
+        image_index: (K,), each image's place in the set.
+        psnr, ssim: (L, K).
+        residual: (L, K), the root mean square of (m - P₁ f*) / σ; NaN without noise.
+        coverage: (L, K), the share of pixels within the 90% interval; NaN without a `std`.
+        truth: (E, h, w), a few of the images.
+        examples: (L, E, h, w), their reconstructions.
+        facts: the number of `patterns` and `parameters`, the `seconds_per_image`, and how many
+            images were `left_out` because the method had been trained on them.
+    """
+
+    alpha: np.ndarray
+    image_index: np.ndarray
+    psnr: np.ndarray
+    ssim: np.ndarray
+    residual: np.ndarray
+    coverage: np.ndarray
+    truth: np.ndarray
+    examples: np.ndarray
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def save(self, path: Path, config: dict[str, Any], split: str) -> None:
+        versions = {name: version(name) for name in ("dcnet", "torch", "numpy")}
+        attributes = {
+            "config": json.dumps(config),
+            "versions": json.dumps({**versions, "python": platform.python_version()}),
+            "facts": json.dumps(self.facts),
+            "split": split,
+        }
+        write_hdf5(path, {k: v for k, v in vars(self).items() if k != "facts"}, attributes)
+
+    @classmethod
+    def load(cls, path: Path) -> "Results":
+        with open_hdf5(path) as file:
+            arrays = {f.name: file[f.name][()] for f in fields(cls) if f.name != "facts"}
+            return cls(**arrays, facts=json.loads(file.attrs["facts"]))

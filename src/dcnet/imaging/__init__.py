@@ -1,0 +1,1 @@
+"""From a real camera's readings to images."""

@@ -1,0 +1,1 @@
+"""Reconstruction methods. Each is called as `method(Measurement) -> Reconstruction`."""

@@ -1,0 +1,112 @@
+"""The call that every method shares."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from dcnet.optics.camera import Exposure
+from dcnet.optics.measurement import Measurement
+
+Estimator = Callable[[Measurement], Tensor]
+
+# On a CPU a network is fastest on a few images, whose activations stay in the cache.
+_PIXELS_AT_ONCE = {"cpu": 4 * 64 * 64, "cuda": 512 * 64 * 64}
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """A method's answer. `image * intensity` is the scene in the measurement's units.
+
+    Attributes:
+        image: f*, shaped (..., h, w), about 1 where the scene is white. It is not clipped.
+        intensity: α̃, shaped (...,).
+        std: the standard deviation of each pixel of `image`, if the method knows it.
+    """
+
+    image: Tensor
+    intensity: Tensor
+    std: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A batch after the fixed stage: the measurement over α̃, α̃, and the output of `start`."""
+
+    measurement: Measurement
+    intensity: Tensor
+    start: Tensor
+
+    def __getitem__(self, images: slice) -> "Draft":
+        return Draft(self.measurement[images], self.intensity[images], self.start[images])
+
+
+class Method(nn.Module):
+    """An intensity estimate, a fixed stage `start`, and a learned stage `refine`.
+
+    The fixed stage runs on large blocks without gradients, and the learned one on small batches.
+    Subclasses override either or both. They see one leading axis, and values in units of α̃.
+
+    Attributes:
+        estimator: Measurement ↦ α̃. A protocol may replace it.
+        stages: the share of the training budget that each training stage takes.
+        fixed_patterns: whether the weights hold only for the patterns they were trained on.
+    """
+
+    stages: tuple[float, ...] = (1.0,)
+    fixed_patterns = True
+
+    def __init__(self, intensity: Estimator) -> None:
+        super().__init__()
+        self.estimator = intensity
+
+    def start(self, measured: Measurement) -> Tensor:
+        """A first image (B, h, w), or whatever else `refine` needs, one entry an image."""
+        return measured.zero_filled()
+
+    def refine(self, start: Tensor, measured: Measurement) -> Tensor | tuple[Tensor, Tensor]:
+        """The final image (B, h, w), alone or with its standard deviation."""
+        return start
+
+    def begin_stage(self, stage: int, exposures: Iterable[Exposure]) -> None:
+        """Called once before each training stage, with training exposures to learn from."""
+
+    def remember(self, images: Tensor) -> None:
+        """Called with the uint8 training images (K, H, W) when training ends."""
+
+    def has_seen(self, images: Tensor) -> Tensor:
+        """Which of the uint8 images (K, H, W) the method was trained on, as far as it knows."""
+        return torch.zeros(len(images), dtype=torch.bool)
+
+    @torch.no_grad()
+    def prepare(self, measured: Measurement) -> Draft:
+        """Run the fixed stage on a batch."""
+        intensity = self.estimator(measured)
+        measured = measured.divided_by(intensity)
+        return Draft(measured, intensity, self.start(measured))
+
+    def finish(self, draft: Draft) -> Reconstruction:
+        """Run the learned stage on a batch. An image with no signal at all comes back black."""
+        refined = self.refine(draft.start, draft.measurement)
+        image, std = refined if isinstance(refined, tuple) else (refined, None)
+        lit = (draft.measurement.values.abs().amax(-1) > 0)[:, None, None]
+        return Reconstruction(image * lit, draft.intensity, std)
+
+    def forward(self, measured: Measurement) -> Reconstruction:
+        """Reconstruct a measurement with any leading axes."""
+        leading = measured.values.shape[:-1]
+        draft = self.prepare(measured.map(lambda t: t.reshape(-1, *t.shape[len(leading) :])))
+        step = count = len(draft.intensity)
+        if next(self.parameters(), None) is not None:
+            pixels = _PIXELS_AT_ONCE[draft.start.device.type]
+            step = max(1, pixels // math.prod(measured.patterns.shape))
+        parts = [self.finish(draft[first : first + step]) for first in range(0, count, step)]
+
+        def join(tensors: list[Tensor]) -> Tensor:
+            return torch.cat(tensors).view(*leading, *measured.patterns.shape)
+
+        stds = [part.std for part in parts if part.std is not None]
+        image = join([part.image for part in parts])
+        return Reconstruction(image, draft.intensity.view(leading), join(stds) if stds else None)

@@ -1,0 +1,45 @@
+"""A linear stage followed by an image network: every method of the paper."""
+
+import torch
+from torch import Tensor, nn
+
+from dcnet.errors import DcnetError
+from dcnet.methods.base import Estimator, Method
+from dcnet.methods.linear import LinearStage
+from dcnet.optics.measurement import Measurement
+
+
+def apply_network(network: nn.Module, images: Tensor) -> Tensor:
+    """Run an image network, which maps (B, 1, h, w) in [-1, 1], on images (B, h, w) in [0, 1]."""
+    signed = (2 * images - 1)[:, None]
+    with network_precision(network, signed):
+        output = network(signed)
+    if not isinstance(output, Tensor) or output.shape != signed.shape:
+        found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        raise DcnetError(
+            f"{type(network).__name__} returned {found} for an input of {tuple(signed.shape)}. "
+            "An image network must return the shape it is given."
+        )
+    return (output[:, 0].to(images.dtype) + 1) / 2
+
+
+def network_precision(network: nn.Module, inputs: Tensor) -> torch.autocast:
+    """bfloat16 while a network trains on a GPU that has it; otherwise no change."""
+    mixed = network.training and inputs.is_cuda and torch.cuda.is_bf16_supported(False)
+    return torch.autocast(inputs.device.type, torch.bfloat16, enabled=mixed)
+
+
+class Chain(Method):
+    """f* = network(linear(m)), or the linear stage alone."""
+
+    def __init__(
+        self, intensity: Estimator, linear: LinearStage, network: nn.Module | None = None
+    ) -> None:
+        super().__init__(intensity)
+        self.linear, self.network = linear, network
+
+    def start(self, measured: Measurement) -> Tensor:
+        return self.linear(measured)
+
+    def refine(self, start: Tensor, measured: Measurement) -> Tensor:
+        return start if self.network is None else apply_network(self.network, start)

@@ -1,0 +1,151 @@
+"""Checkpoints: enough to reconstruct on another machine, and never any code."""
+
+import hashlib
+import io
+import pickle
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dcnet.errors import DcnetError
+from dcnet.methods.base import Method
+from dcnet.methods.registry import Builder, Spec
+from dcnet.optics.patterns import Patterns
+from dcnet.priors.bound import BoundPrior
+from dcnet.priors.files import bound_from_state
+from dcnet.storage import FORMAT_VERSION, DamagedFile, check_version, write_atomically
+
+CHECKPOINT = "checkpoint.pt"
+_USER_CODE = "_user_module_"
+
+
+def save_tensors(path: Path, content: Mapping[str, Any]) -> None:
+    """Atomically write tensors and plain values, with the format version."""
+    buffer = io.BytesIO()
+    torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
+    write_atomically(path, buffer.getbuffer())
+
+
+def load_tensors(path: Path) -> dict[str, Any]:
+    """Read a file of `save_tensors` onto the CPU, verifying its checksums."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise zipfile.BadZipFile
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except (
+        zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, RuntimeError, ValueError, EOFError
+    ) as error:  # fmt: skip
+        raise DamagedFile(f"{path} is truncated, damaged or not a dcnet checkpoint.") from error
+    check_version(path, content.get("format_version") if isinstance(content, dict) else None)
+    return content
+
+
+def without_import_paths(spec: Any) -> Any:
+    """`spec`, with a mark in place of each `_target_`."""
+    if not isinstance(spec, Mapping):
+        return spec
+    kept = {key: without_import_paths(value) for key, value in spec.items() if key != "_target_"}
+    return kept | {_USER_CODE: True} if "_target_" in spec else kept
+
+
+def _with_import_paths(stored: Any, typed: Any, key: str = "net") -> Any:
+    """A stored spec, with each mark replaced by the `_target_` that the user typed there."""
+    if not isinstance(stored, Mapping):
+        return stored
+    typed = typed if isinstance(typed, Mapping) else {}
+    spec = {
+        name: _with_import_paths(value, typed.get(name), f"{key}.{name}")
+        for name, value in stored.items()
+        if name not in (_USER_CODE, "_target_")
+    }
+    if _USER_CODE in stored or "_target_" in stored:
+        if "_target_" not in typed:
+            raise DcnetError(
+                "This checkpoint holds a user's own module, and files never name code to run. "
+                f"Name its class again: {key}._target_=module.Class"
+            )
+        spec["_target_"] = typed["_target_"]
+    return spec
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A trained method, as plain values.
+
+    Attributes:
+        spec: the method's registered name and arguments.
+        weights: its state dictionary.
+        patterns: the patterns that it was trained on.
+        prior: what it needs of the prior, if anything.
+        config: the settings of its training run.
+    """
+
+    spec: dict[str, Any]
+    weights: dict[str, torch.Tensor]
+    patterns: dict[str, Any]
+    prior: dict[str, Any] | None
+    config: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        """A name for the weights' content."""
+        content = b"".join(value.numpy().tobytes() for value in self.weights.values())
+        return hashlib.sha256(content).hexdigest()[:16]
+
+    def save(self, path: Path) -> None:
+        save_tensors(path, {name: without_import_paths(v) for name, v in vars(self).items()})
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        """Read a checkpoint file, or the one in a run folder."""
+        file = path / CHECKPOINT if path.is_dir() else path
+        if not file.is_file():
+            raise DcnetError(f"There is no checkpoint at {path}. Has its training finished?")
+        content = load_tensors(file)
+        if not content.keys() >= cls.__annotations__.keys():
+            raise DamagedFile(f"{file} is not a finished dcnet checkpoint.")
+        return cls(**{name: content[name] for name in cls.__annotations__})
+
+    @classmethod
+    def shipped(cls, flicker: bool = False) -> "Checkpoint":
+        """The packaged universal network: for a real source, or for pixel by pixel flicker."""
+        name = "universal-published.pt" if flicker else "universal.pt"
+        return cls.load(Path(str(files("dcnet") / "weights" / name)))
+
+    def restore(self, typed: Spec | None = None, estimator: str | None = None) -> Method:
+        """The method, in evaluation mode. `typed` supplies the `_target_` of a user's module."""
+        patterns = Patterns.from_state(self.patterns)
+
+        def prior() -> BoundPrior:
+            if self.prior is None:
+                raise DcnetError("This checkpoint carries no prior, which the settings need.")
+            return bound_from_state(patterns, self.prior)
+
+        method = Builder(patterns, prior).method(_with_import_paths(self.spec, typed), estimator)
+        self.load_into(method)
+        if method.fixed_patterns:
+            method.register_forward_pre_hook(lambda _, args: _check(patterns, args[0].patterns))
+        return method.eval()
+
+    def load_into(self, method: Method) -> None:
+        """Copy the weights into a method of the same architecture."""
+        try:
+            method.load_state_dict(self.weights)
+        except (RuntimeError, KeyError) as error:
+            raise DcnetError("The checkpoint's weights do not fit this architecture.") from error
+
+
+def _check(trained: Patterns, given: Patterns) -> None:
+    if given.key != trained.key:
+        other = "other " if str(given) == str(trained) else ""
+        raise DcnetError(
+            f"The checkpoint was trained for {trained} and cannot reconstruct {other}{given}. "
+            "Train one for these patterns, or use net=universal."
+        )

@@ -1,0 +1,53 @@
+"""Estimates of α, the photons that a white pixel gives. Each maps a Measurement to (...,)."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from dcnet.errors import DcnetError
+from dcnet.optics.measurement import Measurement
+from dcnet.optics.patterns import Patterns
+from dcnet.priors.bound import BoundPrior
+
+_RESCALINGS = 2
+# The largest of some thousand normal draws rarely passes this many standard deviations.
+_NOISE_PEAK = 4.5
+# A scale needs two digits, so its solves can stop early.
+_LOOSE_TOLERANCE = 1e-2
+
+
+def maximum(measured: Measurement) -> Tensor:
+    """Eq. 24: the maximum of the zero-filled inverse. It reads noise as brightness."""
+    return measured.zero_filled().amax((-2, -1)).clamp(min=0)
+
+
+def nominal(measured: Measurement) -> Tensor:
+    """The intensity that the source was set to."""
+    if measured.nominal is None:
+        raise DcnetError("This method is told the intensity, but the measurement has none.")
+    return measured.nominal
+
+
+class Rescaled:
+    """Start from the flux, α̃ = flux / μ₀, then rescale by the maximum of the exact reconstruction.
+
+    A sparse scene has little flux for its peak, and would be smoothed away before the peak could
+    show. So α̃ never falls below the part of Eq. 24 that noise cannot explain.
+    """
+
+    def __init__(self, prior: Callable[[Patterns], BoundPrior]) -> None:
+        self.prior = prior
+
+    def __call__(self, measured: Measurement) -> Tensor:
+        prior, peak = self.prior(measured.patterns), maximum(measured)
+        floor = torch.maximum(peak - _NOISE_PEAK * measured.pixel_noise(), peak / 100)
+        if not measured.patterns.basis.orthogonal:
+            # The pseudo-inverse of nearly dependent patterns is mostly amplified noise.
+            floor = torch.zeros_like(floor)
+        intensity = peak if measured.flux is None else measured.flux / prior.mean_flux
+        for _ in range(_RESCALINGS):
+            intensity = torch.maximum(intensity, floor)
+            image = prior.posterior_mean(measured.divided_by(intensity), _LOOSE_TOLERANCE)
+            intensity = intensity * image.amax((-2, -1))
+        return torch.maximum(intensity, floor)

@@ -1,0 +1,64 @@
+"""The universal method's network: a U-Net at half resolution, modulated by the conditions."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class _Block(nn.Module):
+    """x + conv(SiLU(conv(x) · (1 + scale) + shift)), with scale and shift from the conditions."""
+
+    def __init__(self, width: int, second_kernel: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        self.second = nn.Conv2d(width, width, second_kernel, padding="same", bias=False)
+
+    def forward(self, features: Tensor, modulation: Tensor) -> Tensor:
+        scale, shift = modulation.chunk(2, dim=1)
+        return features + self.second(functional.silu(shift.addcmul(self.first(features), 1 + scale)))
+
+
+class ModulatedUNet(nn.Module):
+    """Reads images (B, inputs, h, w), updates features at half resolution, writes (B, outputs, h, w).
+
+    h and w are multiples of 2 ** len(widths). The output starts at zero.
+    """
+
+    def __init__(self, inputs: int, outputs: int, widths: list[int], embedding: int) -> None:
+        super().__init__()
+        self.read = nn.Conv2d(inputs, widths[0], 4, stride=2, padding=1)
+        self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in pairwise(widths))
+        self.up = nn.ModuleList(
+            nn.ConvTranspose2d(a, b, 2, stride=2, bias=False) for a, b in pairwise(widths[::-1])
+        )
+        block_widths = widths + widths[-2::-1]
+        # Full 3 x 3 pairs are dear at the finest level, so its blocks end in a 1 x 1.
+        self.blocks = nn.ModuleList(_Block(w, 1 if w == widths[0] else 3) for w in block_widths)
+        self._modulation_sizes = [2 * width for width in block_widths]
+        self.modulate = nn.Linear(embedding, sum(self._modulation_sizes))
+        self.write = nn.Conv2d(widths[0], 4 * outputs, 3, padding=1, bias=False)
+        nn.init.zeros_(self.modulate.weight)
+        nn.init.zeros_(self.write.weight)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(
+        self, images: Tensor, features: Tensor | None, conditions: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The output images, and the features for the next round."""
+        modulations = self.modulate(conditions)[..., None, None].split(self._modulation_sizes, dim=1)
+        blocks = iter(zip(self.blocks, modulations, strict=True))
+
+        def next_block(x: Tensor) -> Tensor:
+            block, modulation = next(blocks)
+            return block(x, modulation)
+
+        read = self.read(images.contiguous(memory_format=torch.channels_last))
+        skips = [next_block(read if features is None else read + features)]
+        for down in self.down:
+            skips.append(next_block(down(skips[-1])))
+        merged = skips.pop()
+        for up in self.up:
+            merged = next_block(up(merged) + skips.pop())
+        return functional.pixel_shuffle(self.write(merged), 2), merged

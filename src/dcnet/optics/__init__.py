@@ -1,0 +1,1 @@
+"""Bases, pattern orders, the detector, the simulated camera, and what it measures."""

@@ -1,0 +1,129 @@
+"""The patterns that a camera shows: part of a basis, in order."""
+
+import hashlib
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dcnet.errors import DcnetError
+from dcnet.optics.bases import Basis, MatrixBasis, make_basis
+from dcnet.runtime import Constant, seeded
+
+# Singular values below this share of the largest would only amplify noise.
+_PSEUDO_INVERSE_CUTOFF = 1e-3
+
+
+class Patterns:
+    """The operator P₁: M distinct patterns of a basis, in the order they are shown.
+
+    Args:
+        basis: the complete set.
+        indices: (M,) places in the basis; u w + v for pattern (u, v).
+        reused: whether enough images will come to repay a matrix decomposition.
+    """
+
+    def __init__(self, basis: Basis, indices: Tensor, reused: bool = True) -> None:
+        if len(indices) == 0 or indices.min() < 0 or indices.max() >= basis.count:
+            raise DcnetError(f"Pattern indices must lie between 0 and {basis.count - 1}.")
+        if len(indices.unique()) < len(indices):
+            raise DcnetError("The pattern order names a pattern more than once.")
+        self.basis, self.shape, self.reused = basis, basis.shape, reused
+        self.indices = indices.long()
+        self._indices = Constant(self.indices)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __str__(self) -> str:
+        return f"{len(self)} {self.basis.name} patterns of {self.shape[0]} x {self.shape[1]}"
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for two sets exactly when they show the same patterns in the same order."""
+        key = hashlib.sha256(str(self).encode() + self.indices.numpy().tobytes())
+        if isinstance(self.basis, MatrixBasis):
+            key.update(self.basis.patterns.numpy().tobytes())
+        return key.hexdigest()[:16]
+
+    def select(self, coefficients: Tensor) -> Tensor:
+        """The measured entries, from (..., K) to (..., M)."""
+        indices = self._indices.like(coefficients)
+        return coefficients.gather(-1, indices.expand(*coefficients.shape[:-1], -1))
+
+    def zero_fill(self, values: Tensor) -> Tensor:
+        """The adjoint of `select`, from (..., M) to (..., K)."""
+        zeros = values.new_zeros(*values.shape[:-1], self.basis.count)
+        return zeros.scatter_(-1, self._indices.like(values).expand_as(values), values)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """P₁ f, from (..., h, w) to (..., M)."""
+        return self.select(self.basis.forward(images))
+
+    def adjoint(self, values: Tensor) -> Tensor:
+        """P₁ᵀ m, from (..., M) to (..., h, w)."""
+        return self.basis.adjoint(self.zero_fill(values))
+
+    def light(self, images: Tensor) -> Tensor:
+        """(P₁⁺ + P₁⁻) f, from (..., h, w) to (..., M)."""
+        return self.select(self.basis.light(images))
+
+    def pseudo_inverse(self, values: Tensor) -> Tensor:
+        """P₁† m, the zero-filled inverse of Eq. 7, from (..., M) to (..., h, w)."""
+        if self.basis.orthogonal:
+            return self.adjoint(values * self.noise_gains.like(values))
+        return (values @ self._inverse_rows.like(values)).unflatten(-1, self.shape)
+
+    def images(self) -> Tensor:
+        """The patterns themselves, shaped (M, h, w), in float64."""
+        return self.adjoint(torch.eye(len(self), dtype=torch.float64))
+
+    @cached_property
+    def norms(self) -> Constant:
+        """‖Pᵢ‖², shaped (M,)."""
+        return Constant(self.select(self.basis.norms.value))
+
+    @cached_property
+    def noise_gains(self) -> Constant:
+        """‖P₁† eᵢ‖², the image energy that unit noise on reading i leaves, shaped (M,)."""
+        if self.basis.orthogonal:
+            return Constant(1 / self.norms.value)
+        return Constant(self._inverse_rows.value.square().sum(1))
+
+    @cached_property
+    def relative_light(self) -> Constant:
+        """The light that each pair collects from a flat scene, over its mean, shaped (M,)."""
+        light = self.light(torch.ones(self.shape, dtype=torch.float64))
+        return Constant(light / light.mean())
+
+    @cached_property
+    def mirror_classes(self) -> Tensor:
+        """A label from 0 to 3 a pattern: 2 if odd from top to bottom, plus 1 if from side to side.
+
+        All labels are 0 unless every pattern is even or odd in both directions.
+        """
+        probe = torch.randn(self.shape, dtype=torch.float64, generator=seeded("mirror"))
+        signs = self.forward(torch.stack([probe.flip(0), probe.flip(1)])) / self.forward(probe)
+        if not ((signs.abs() - 1).abs() < 1e-6).all():
+            return torch.zeros_like(self.indices)
+        return 2 * (signs[0] < 0) + (signs[1] < 0)
+
+    @cached_property
+    def _inverse_rows(self) -> Constant:
+        rows = self.images().flatten(1)
+        return Constant(torch.linalg.pinv(rows, rtol=_PSEUDO_INVERSE_CUTOFF).T.contiguous())
+
+    def state(self) -> dict[str, Any]:
+        """Plain values from which `from_state` rebuilds these patterns."""
+        state = {"basis": self.basis.name, "shape": list(self.shape), "indices": self.indices}
+        if isinstance(self.basis, MatrixBasis):
+            state["matrix"] = self.basis.patterns
+        return state
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Patterns":
+        """The inverse of `state`."""
+        if "matrix" in state:
+            return cls(MatrixBasis(state["matrix"]), state["indices"])
+        return cls(make_basis(state["basis"], tuple(state["shape"])), state["indices"])

@@ -1,0 +1,43 @@
+"""Matrices that are block diagonal up to a permutation."""
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from dcnet.runtime import Constant
+
+
+def members(classes: Tensor, labels: Tensor) -> list[Tensor]:
+    """For each of `labels`, the places in `classes` that carry it."""
+    return [(classes == label).nonzero()[:, 0] for label in labels]
+
+
+class BlockMatrix:
+    """A matrix whose only non-zero entries are `blocks[g]`, at `rows[g]` x `columns[g]`.
+
+    When mirrored scenes are equally likely, patterns of different parity are uncorrelated.
+    Covariances then fall into four blocks: a quarter of the work to apply, and a sixteenth to
+    decompose. The row lists are disjoint, and so are the column lists.
+    """
+
+    def __init__(
+        self, blocks: list[Tensor], rows: list[Tensor], columns: list[Tensor], width: int
+    ) -> None:
+        tallest, widest = max(map(len, rows)), max(map(len, columns))
+        # One zero column more than any block needs serves the columns that are in no block.
+        stride = widest + (sum(map(len, columns)) < width)
+        padded = blocks[0].new_zeros(len(blocks), tallest, stride)
+        places = torch.full((width,), stride - 1)
+        for group, (block, indices) in enumerate(zip(blocks, columns, strict=True)):
+            padded[group, : len(block), : len(indices)] = block
+            places[indices] = group * stride + torch.arange(len(indices))
+        self._blocks, self._places = Constant(padded), Constant(places)
+        self._rows = Constant(pad_sequence(rows, batch_first=True).flatten())
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        """The product `vectors @ matrix`, from (..., height) to (..., width)."""
+        flat, blocks = vectors.reshape(-1, vectors.shape[-1]), self._blocks.like(vectors)
+        grouped = flat.gather(1, self._rows.like(flat).expand(len(flat), -1))
+        products = grouped.unflatten(1, blocks.shape[:2]).transpose(0, 1) @ blocks
+        places = self._places.like(flat).expand(len(flat), -1)
+        return products.transpose(0, 1).flatten(1).gather(1, places).view(*vectors.shape[:-1], -1)

@@ -1,0 +1,103 @@
+"""A Gaussian prior bound to patterns: all that the linear stages need."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dcnet.optics.measurement import Measurement
+from dcnet.optics.patterns import Patterns
+from dcnet.priors.solvers import EigenSolver, conjugate_gradients
+from dcnet.runtime import Constant
+
+# Past these sizes a decomposition takes longer than the iterations that it saves. Hadamard-like
+# patterns need few iterations; local ones, and users' matrices, can need thousands.
+_LARGEST_BLOCK = 1100
+_LARGEST_ILL_CONDITIONED_BLOCK = 4096
+TOLERANCE = 1e-5
+
+
+class BoundPrior(ABC):
+    """f ~ Normal(mean, C), seen through P₁, so that μ₁ = P₁ mean and Σ₁ = P₁ C P₁ᵀ.
+
+    Args:
+        mean: (h, w).
+        mirrored: whether C is unchanged by flipping the image.
+    """
+
+    def __init__(self, patterns: Patterns, mean: Tensor, mirrored: bool) -> None:
+        self.patterns, self.mirrored = patterns, mirrored
+        self.mean = Constant(mean.double())
+        self.measured_mean = Constant(patterns.forward(self.mean.value))
+        self.mean_flux = float(patterns.light(self.mean.value).mean())
+        self.classes = patterns.mirror_classes * mirrored
+
+    @abstractmethod
+    def spread(self, weights: Tensor) -> Tensor:
+        """C P₁ᵀ z, from (..., M) to (..., h, w)."""
+
+    def gram(self, weights: Tensor) -> Tensor:
+        """Σ₁ z, on (..., M)."""
+        return self.patterns.forward(self.spread(weights))
+
+    @property
+    @abstractmethod
+    def variances(self) -> Constant:
+        """diag Σ₁, shaped (M,)."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """The constructor's arguments after `patterns`, as plain values."""
+
+    @cached_property
+    def decomposition(self) -> EigenSolver | None:
+        """The direct solver, where it repays its cost."""
+        patterns = self.patterns
+        if patterns.basis.name in ("raster", "haar", "matrix"):
+            limit = _LARGEST_ILL_CONDITIONED_BLOCK
+        else:
+            limit = _LARGEST_BLOCK * patterns.reused
+        if self.classes.bincount().max() > limit:
+            return None
+        return EigenSolver(self.gram, self.classes, patterns.relative_light.value)
+
+    def solve(
+        self, residual: Tensor, variance: Tensor, white: bool, tolerance: float = TOLERANCE
+    ) -> Tensor:
+        """(Σ₁ + diag(variance))⁻¹ residual, on (..., M). See `Measurement` for `white`."""
+        direct = self.decomposition
+        if white:
+            variance = variance.mean(-1, keepdim=True)
+            if direct:
+                return direct(residual, variance)
+        usable = variance.isfinite()
+        variance = torch.where(usable, variance, 0)
+        if direct:
+            level = variance.sum(-1, keepdim=True) / usable.sum(-1, keepdim=True).clamp(min=1)
+        else:
+            inverse_diagonal = usable / (self.variances.like(residual) + variance)
+
+        def precondition(r: Tensor) -> Tensor:
+            return direct(r * usable, level) * usable if direct else r * inverse_diagonal
+
+        return conjugate_gradients(
+            lambda z: self.gram(z).addcmul_(variance, z), precondition, residual, tolerance
+        )
+
+    def posterior_mean(self, measured: Measurement, tolerance: float = TOLERANCE) -> Tensor:
+        """mean + C P₁ᵀ (Σ₁ + Σ_α)⁻¹ (m - μ₁), which is Eq. 13 in full: (..., h, w)."""
+        residual = measured.values - self.measured_mean.like(measured.values)
+        weights = self.solve(residual, measured.variance, measured.white, tolerance)
+        return self.spread(weights).add_(self.mean.like(weights))
+
+    def complete(self, residual: Tensor, measured: Measurement) -> Tensor:
+        """C P₁ᵀ Σ₁⁻¹ residual (Eq. 13b), over the usable readings: (..., h, w)."""
+        exact = torch.where(measured.variance.isinf(), measured.variance, 0)
+        return self.spread(self.solve(residual, exact, measured.white))
+
+    def denoise_and_complete(self, residual: Tensor, measured: Measurement) -> Tensor:
+        """Shrink each coefficient by σ₁² / (σ₁² + σ_α²) (Eq. 27), then complete."""
+        variances = self.variances.like(residual)
+        return self.complete(residual * (variances / (variances + measured.variance)), measured)

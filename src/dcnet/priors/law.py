@@ -1,0 +1,41 @@
+"""A spectrum as a smooth function of frequency, which serves every image size.
+
+With r the frequency in cycles a pixel and θ its direction,
+
+    log variance = c₀ + c₁ log r + c₂ r² + c₃ cos 2θ + c₄ cos 4θ + c₅ cos 8θ.
+
+The angular terms hold the excess of horizontal and vertical edges. A law is the vector
+(grey, variance of an image's mean, c₀, …, c₅).
+"""
+
+import torch
+from torch import Tensor
+
+from dcnet.optics.bases import Shape
+from dcnet.priors.spectral import SpectralPrior, frequencies
+
+LAW_SIZE = 8
+
+
+def _terms(shape: Shape) -> tuple[Tensor, Tensor]:
+    """The terms (N - 1, 6) and r (N - 1,) at every frequency but zero."""
+    down, across = (axis.flatten()[1:] for axis in frequencies(shape))
+    radius, angle = torch.hypot(down, across), torch.atan2(down, across)
+    waves = [torch.cos(multiple * angle) for multiple in (2, 4, 8)]
+    return torch.stack([torch.ones_like(radius), radius.log(), radius**2, *waves], 1), radius
+
+
+def fit_law(prior: SpectralPrior) -> Tensor:
+    """The least-squares law of a spectrum, with equal weight for each octave."""
+    spectrum = prior.spectrum.double()
+    terms, radius = _terms((spectrum.shape[0], spectrum.shape[1]))
+    logs = spectrum.flatten()[1:].log()
+    fit = torch.linalg.pinv(terms / radius[:, None]) @ (logs / radius)
+    return torch.cat([fit.new_tensor([prior.grey, spectrum[0, 0] / spectrum.numel()]), fit]).float()
+
+
+def prior_from_law(law: Tensor, shape: Shape) -> SpectralPrior:
+    """The spectral prior that `law` gives at `shape`."""
+    law = law.double().cpu()
+    spectrum = torch.cat([law[1:2] * shape[0] * shape[1], (_terms(shape)[0] @ law[2:]).exp()])
+    return SpectralPrior(float(law[0]), spectrum.view(shape).float())

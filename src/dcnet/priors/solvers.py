@@ -1,0 +1,83 @@
+"""Solvers of (Σ₁ + diag(v)) z = r, the system behind Eq. 13."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from dcnet.errors import DcnetError
+from dcnet.priors.blocks import BlockMatrix, members
+from dcnet.runtime import Constant
+
+Operator = Callable[[Tensor], Tensor]
+
+MAX_ITERATIONS = 5000
+# Directions this weak are rounding errors of patterns that repeat each other.
+_NULL_EIGENVALUE = 1e-9
+
+
+class EigenSolver:
+    """Solves directly for v = s² w, with a fixed profile w and any s² for each image.
+
+    Decompose w^-½ Σ₁ w^-½ = U Λ Uᵀ once. Then z = w^-½ U diag(1 / (λ + s²)) Uᵀ w^-½ r.
+
+    Args:
+        gram: z ↦ Σ₁ z, on (..., M).
+        classes: (M,) labels; Σ₁ is zero between different labels.
+        profile: w, shaped (M,).
+    """
+
+    def __init__(self, gram: Operator, classes: Tensor, profile: Tensor) -> None:
+        groups, whitening = members(classes, classes.unique()), profile.rsqrt()
+        # Different classes do not interact, so one product reads a row of each block.
+        probes = profile.new_zeros(max(map(len, groups)), len(classes))
+        for group in groups:
+            probes[torch.arange(len(group)), group] = whitening[group]
+        rows = torch.cat([gram(part) for part in probes.split(64)]) * whitening
+        eigenvalues, vectors = torch.empty_like(profile), []
+        for group in groups:
+            eigenvalues[group], basis = torch.linalg.eigh(rows[: len(group), group])
+            vectors.append((whitening[group, None] * basis).float())
+        eigenvalues[eigenvalues < _NULL_EIGENVALUE * eigenvalues.max()] = torch.inf
+        self._eigenvalues = Constant(eigenvalues)
+        self._rotate = BlockMatrix(vectors, groups, groups, len(classes))
+        self._restore = BlockMatrix([basis.T for basis in vectors], groups, groups, len(classes))
+
+    def __call__(self, residual: Tensor, level: Tensor) -> Tensor:
+        """z, for `residual` r (..., M) and `level` s² (..., 1)."""
+        return self._restore(self._rotate(residual) / (self._eigenvalues.like(residual) + level))
+
+
+def conjugate_gradients(
+    apply: Operator, precondition: Operator, target: Tensor, tolerance: float
+) -> Tensor:
+    """Solve apply(z) = target for each row of (..., M), with a positive definite operator.
+
+    A row stops changing once its preconditioned residual has fallen by `tolerance`, so its
+    result does not depend on the rows beside it.
+    """
+
+    def dot(a: Tensor, b: Tensor) -> Tensor:
+        return (a * b).sum(-1, keepdim=True)
+
+    solution, residual = torch.zeros_like(target), target.clone()
+    direction = precondition(residual)
+    energy = dot(residual, direction)
+    goal = energy * tolerance**2
+    # Asking a GPU whether it has converged stalls it, so ask seldom.
+    check_every = 8 if target.is_cuda else 1
+    for iteration in range(MAX_ITERATIONS):
+        active = energy > goal
+        if iteration % check_every == 0 and not active.any():
+            return solution
+        image = apply(direction)
+        step = torch.where(active, energy / dot(direction, image), 0)
+        solution.addcmul_(step, direction)
+        residual.addcmul_(step, image, value=-1)
+        smoothed = precondition(residual)
+        previous, energy = energy, dot(residual, smoothed)
+        direction = smoothed.addcmul_(torch.where(active, energy / previous, 0), direction)
+    raise DcnetError(
+        f"The linear stage did not converge in {MAX_ITERATIONS} iterations: these patterns are "
+        "too nearly dependent for so little noise. Use fewer patterns."
+    )

@@ -1,0 +1,93 @@
+"""The spectral prior: one variance for each DCT coefficient, and one mean grey level."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dcnet.optics.bases import Basis, Shape, dct
+from dcnet.optics.patterns import Patterns
+from dcnet.priors.bound import BoundPrior
+from dcnet.runtime import Constant
+
+# The variance of rounding to 8 bits. It keeps the prior positive definite on any images.
+VARIANCE_FLOOR = 1 / (12 * 255**2)
+
+
+@dataclass(frozen=True)
+class SpectralPrior:
+    """f ~ Normal(grey, Dᵀ diag(spectrum) D), with D the orthonormal DCT and spectrum (h, w)."""
+
+    grey: float
+    spectrum: Tensor
+
+    @classmethod
+    def estimate(cls, blocks: Iterable[Tensor]) -> "SpectralPrior":
+        """Estimate the prior in one pass over blocks of images (B, h, w)."""
+        moments = SpectralMoments()
+        for images in blocks:
+            moments.add(images)
+        return moments.prior()
+
+    def coefficient_variances(self, basis: Basis) -> Tensor:
+        """The variance of each of the basis's coefficients, shaped (K,)."""
+        return basis.on_cosines.weighted_norms(self.spectrum.double())
+
+    def bind(self, patterns: Patterns) -> "BoundSpectral":
+        return BoundSpectral(patterns, self.grey, self.spectrum)
+
+
+class SpectralMoments:
+    """Running float64 sums from which a spectral prior follows."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._grey = self._power = torch.zeros((), dtype=torch.float64)
+
+    def add(self, images: Tensor) -> None:
+        """Count a block of images (B, h, w)."""
+        cosines = dct((images.shape[1], images.shape[2])).forward(images).view_as(images)
+        self.count += len(images)
+        self._grey = self._grey + images.mean((1, 2)).double().sum().cpu()
+        self._power = self._power + cosines.square().sum(0).double().cpu()
+
+    def prior(self) -> SpectralPrior:
+        grey, spectrum = float(self._grey) / self.count, self._power / self.count
+        spectrum[0, 0] -= grey**2 * spectrum.numel()
+        return SpectralPrior(grey, spectrum.clamp(min=VARIANCE_FLOOR).float())
+
+
+class BoundSpectral(BoundPrior):
+    """A spectral prior bound to patterns. It holds no matrix."""
+
+    def __init__(self, patterns: Patterns, grey: float, spectrum: Tensor) -> None:
+        super().__init__(patterns, torch.full(patterns.shape, grey), mirrored=True)
+        self._prior, self._spectrum = SpectralPrior(grey, spectrum), Constant(spectrum)
+        self._on_cosines = Patterns(patterns.basis.on_cosines, patterns.indices)
+
+    def _cosines(self, weights: Tensor) -> Tensor:
+        return self._on_cosines.adjoint(weights).mul_(self._spectrum.like(weights))
+
+    def spread(self, weights: Tensor) -> Tensor:
+        return dct(self.patterns.shape).adjoint(self._cosines(weights).flatten(-2))
+
+    def gram(self, weights: Tensor) -> Tensor:
+        return self._on_cosines.forward(self._cosines(weights))
+
+    @cached_property
+    def variances(self) -> Constant:
+        variances = self._prior.coefficient_variances(self.patterns.basis)
+        return Constant(self.patterns.select(variances))
+
+    def state(self) -> dict[str, Any]:
+        return {"grey": self._prior.grey, "spectrum": self._prior.spectrum}
+
+
+def frequencies(shape: Shape) -> tuple[Tensor, Tensor]:
+    """The frequency of each DCT coefficient, down and across, in cycles a pixel: two (h, w)."""
+    axes = [torch.arange(n, dtype=torch.float64) / (2 * n) for n in shape]
+    down, across = torch.meshgrid(*axes, indexing="ij")
+    return down, across

@@ -1,0 +1,62 @@
+"""Devices, random generators, the allocator, and constants that follow their operands."""
+
+import ctypes
+import platform
+
+import torch
+from torch import Tensor
+
+from dcnet.errors import DcnetError
+from dcnet.storage import digest
+
+CPU = torch.device("cpu")
+
+
+class Constant:
+    """A fixed tensor, served on the device and in the precision of whatever it multiplies.
+
+    Bases and priors are shared by the simulator (on the CPU), by methods (on any device) and by
+    float64 set-up code. Module buffers could be in only one of those places at a time.
+    """
+
+    def __init__(self, value: Tensor) -> None:
+        self.value = value
+        self._copies: dict[tuple[torch.device, torch.dtype], Tensor] = {}
+
+    def like(self, operand: Tensor) -> Tensor:
+        """The value on `operand`'s device and, unless it holds indices, in its precision."""
+        dtype = operand.dtype if self.value.is_floating_point() else self.value.dtype
+        key = (operand.device, dtype)
+        if key not in self._copies:
+            with torch.inference_mode(False):
+                self._copies[key] = self.value.to(*key, copy=self.value.is_inference())
+        return self._copies[key]
+
+
+def choose_device(name: str) -> torch.device:
+    """The device for `auto`, `cpu`, `cuda` or `cuda:N`."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise DcnetError(f"device={name} was asked for, but PyTorch sees no such GPU.")
+    return device
+
+
+def derive_seed(*labels: object) -> int:
+    """A seed that depends only on the labels, such as (seed, "train", block number)."""
+    return int(digest(*labels), 16) >> 1
+
+
+def seeded(*labels: object, device: torch.device = CPU) -> torch.Generator:
+    """A generator whose stream depends only on the labels."""
+    return torch.Generator(device).manual_seed(derive_seed(*labels))
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed pages: faulting in fresh activations slows small networks badly."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 256 << 20)

@@ -1,0 +1,118 @@
+"""Files that survive a kill: atomic writes, format versions and the cache folder."""
+
+import hashlib
+import io
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import h5py
+import numpy as np
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from dcnet.errors import DcnetError
+
+FORMAT_VERSION = 1
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class DamagedFile(DcnetError):
+    """A file that cannot be read back whole."""
+
+
+def digest(*parts: object) -> str:
+    """A stable hexadecimal name for JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    """A hexadecimal name for a file's content."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def write_atomically(path: Path, content: bytes | memoryview | str) -> None:
+    """Replace `path` in one step, so that a reader sees the old file or the new, never a part.
+
+    Callers hold the folder's or the cache entry's lock. The temporary name can then be fixed,
+    and what a killed writer leaves is overwritten by the next one.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise DcnetError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_version(path: Path, version: object) -> None:
+    """Refuse a file that has no format version, or one newer than this release reads."""
+    if not isinstance(version, int | np.integer):
+        raise DamagedFile(f"{path} was not written by dcnet: it has no format version.")
+    if version > FORMAT_VERSION:
+        raise DcnetError(
+            f"{path} has format version {version}; this dcnet reads up to {FORMAT_VERSION}. "
+            "Upgrade dcnet."
+        )
+
+
+def write_hdf5(path: Path, arrays: Mapping[str, Any], attributes: Mapping[str, Any]) -> None:
+    """Write checksummed arrays and root attributes, with the format version."""
+    # HDF5 does not recover from a failed write, so it never sees the disk.
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w", libver=("v110", "v110")) as file:
+        file.attrs.update({"format_version": FORMAT_VERSION, **attributes})
+        for name, values in arrays.items():
+            array = np.asarray(values)
+            file.create_dataset(name, data=array, fletcher32=array.ndim > 0 and array.size > 0)
+    write_atomically(path, buffer.getbuffer())
+
+
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Open a file of `write_hdf5`. A failure to read within the block becomes `DamagedFile`."""
+    if not path.is_file():
+        raise DcnetError(f"There is no file {path}.")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            check_version(path, file.attrs.get("format_version"))
+            yield file
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        raise DamagedFile(f"{path} is damaged or of another kind: {error}") from error
+
+
+def cache_folder() -> Path:
+    """`DCNET_CACHE`, or the platform's cache folder for this user."""
+    return Path(os.environ.get("DCNET_CACHE") or user_cache_path("dcnet"))
+
+
+def cached(name: str, write: Callable[[Path], None], read: Callable[[Path], T]) -> T:
+    """Read a cache entry, first writing it if it is missing or damaged.
+
+    Of several processes that miss the same entry, one writes it and the others wait.
+    """
+    path = cache_folder() / name
+    if path.exists():
+        try:
+            return read(path)
+        except DamagedFile:
+            log.warning("The cached file %s is damaged; computing it again.", path)
+            path.unlink(missing_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{name}.lock")):
+        if not path.exists():
+            write(path)
+    return read(path)
