@@ -1,8 +1,8 @@
 # The recipe of the shipped network. Conditions change with every batch.
-images: 240000
+images: 160000
 batch: 16
 optimizer: soap
-lr: 0.003
+lr: 0.002
 schedule: linear
 loss: log_mse
 variety:
@@ -11,10 +11,10 @@ variety:
   orders: [variance, zigzag, cake, variance, zigzag, square, variance, random, zigzag]
   pattern_sets: 46
   # Shares of the batches:
-  configured_patterns: 0.3    # with the patterns of `sampling`
+  configured_patterns: 0.4    # with the patterns of `sampling`
   noiseless: 0.03
   steady: 0.0                 # with alpha.spread = 0
   read_noise: 0.15            # with read noise of 1 to 100 photons
   # Shares of the images:
-  rescaled_photos: 0.25       # at other scales and tones
-  drawn_scenes: 0.12          # charts, text, shapes and spots
+  rescaled_photos: 0.22       # at other scales and tones
+  drawn_scenes: 0.1           # charts, text, shapes and spots

@@ -206,16 +206,48 @@ class RunSettings(StatsSettings):
         return self
 
 
+class Conditions(Section):
+    """An experiment's test conditions.
+
+    `photons` are totals: what a white scene sends to the detector over all the patterns, for
+    each pixel. For Hadamard patterns that is α M.
+    """
+
+    alpha: Annotated[list[Annotated[float, Field(gt=0)]], BeforeValidator(_as_list)] = []
+    photons: Annotated[list[Positive], BeforeValidator(_as_list)] = []
+    spread: Annotated[list[NonNegative], BeforeValidator(_as_list)] = []
+
+    @model_validator(mode="after")
+    def _check_levels(self) -> Self:
+        if not self.alpha and not self.photons:
+            raise ValueError("experiment.test needs alpha or photons")
+        return self
+
+
+class Experiment(Section):
+    """A grid of runs. Each entry of `runs` holds overrides, and a list multiplies it."""
+
+    name: Annotated[str, Field(pattern=r"^\w[\w .-]*$")]
+    title: str = ""
+    notes: str = ""
+    runs: Annotated[list[dict[str, Any]], Field(min_length=1)]
+    test: Conditions
+    baseline: str | None = None
+    x_axis: Literal["alpha", "M"] = "alpha"
+    published: Literal["table1", "table2", "table3", "noiseless"] | None = None
+    published_best: Literal["table1", "table2"] | None = None
+
+
 S = TypeVar("S", bound=Section)
 
 
-def parse(kind: type[S], values: Mapping[str, Any]) -> S:
+def parse(kind: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
     """Validate plain values, raising a `DcnetError` that names the first wrong key."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        key = prefix + ".".join(part for part in problem["loc"] if isinstance(part, str))
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             raise DcnetError(f"There is no setting {key}.") from None

@@ -4,7 +4,8 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -89,13 +90,20 @@ def prepare_process() -> None:
 
 
 def launch(config_name: str, task: Callable[[DictConfig], None]) -> None:
-    """Run `task` as a Hydra app on `sys.argv`. A user's mistake ends in one message and status 2."""
+    """Run `task` as a Hydra app on `sys.argv`."""
     multirun = bool({"-m", "--multirun"} & set(sys.argv))
     sys.argv[1:] = [for_hydra(argument, multirun) for argument in sys.argv[1:]]
     # Hydra then raises its errors to us instead of printing them.
     os.environ["HYDRA_FULL_ERROR"] = "1"
-    try:
+    with reporting_errors():
         hydra.main("pkg://dcnet.conf", config_name, version_base="1.3")(task)()
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """End the process with one message, and no traceback, on any error that a user can cause."""
+    try:
+        yield
     except DcnetError as error:
         _fail(str(error))
     except (HydraException, OmegaConfBaseException) as error:

@@ -14,7 +14,7 @@ from dcnet.data.images import block_size
 from dcnet.errors import DcnetError
 from dcnet.experiments.metrics import Z90, on_truth_scale, peak_of, psnr, ssim
 from dcnet.experiments.results import Results
-from dcnet.experiments.setup import Setup
+from dcnet.experiments.setup import DryRun, Setup
 from dcnet.methods.base import Method, Reconstruction
 from dcnet.optics.camera import Exposure
 from dcnet.runtime import seeded
@@ -105,17 +105,20 @@ def score_test_images(setup: Setup, method: Method) -> Results:
     return score(setup, method, sources, seen)
 
 
-def rehearse(setup: Setup, method: Method) -> None:
-    """Reconstruct two flat scenes, so that a faulty module fails before any work is done."""
+def rehearse(setup: DryRun) -> Method:
+    """Build the method and run it on two flat scenes, so that it fails before any work is done."""
+    method = setup.method()
     scenes = torch.full((2, *setup.patterns.shape), 0.5, device=setup.device)
     camera = setup.camera(setup.settings.alpha.mean[0])
-    measured = camera.expose(scenes, seeded("rehearsal", device=setup.device)).measurement
+    exposure = camera.expose(scenes, seeded("rehearsal", device=setup.device))
     try:
         with torch.no_grad():
-            draft = method.prepare(measured)
+            method.begin_stage(0, [exposure])
+            draft = method.prepare(exposure.measurement)
             refined = method.refine(draft.start, draft.measurement)
     except (RuntimeError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise DcnetError(f"{setup.settings.net.name} fails on two test scenes: {error}") from error
     for output in refined if isinstance(refined, tuple) else [refined]:
         if (found := getattr(output, "shape", type(output))) != scenes.shape:
             raise DcnetError(f"{setup.settings.net.name} returned {found}, not {tuple(scenes.shape)}.")
+    return method

@@ -12,7 +12,7 @@ from dcnet.experiments.evaluation import rehearse, score_test_images, validate
 from dcnet.experiments.ranks import join_ranks
 from dcnet.experiments.results import RESULTS, Results
 from dcnet.experiments.runs import OUTPUTS, claim, folder_name
-from dcnet.experiments.setup import Setup, prior_of
+from dcnet.experiments.setup import DryRun, Setup, prior_of
 from dcnet.experiments.trainer import STATE, Trainer
 from dcnet.methods.base import Method
 from dcnet.methods.checkpoint import CHECKPOINT, Checkpoint
@@ -23,7 +23,7 @@ from dcnet.storage import DamagedFile
 log = logging.getLogger(__name__)
 
 
-def _plain(settings: StatsSettings) -> dict[str, Any]:
+def plain(settings: StatsSettings) -> dict[str, Any]:
     return json.loads(settings.model_dump_json())
 
 
@@ -32,7 +32,7 @@ def record(setup: Setup) -> dict[str, Any]:
     inputs = {"images": setup.images.key, "patterns": setup.patterns.key}
     if setup.checkpoint:
         inputs["weights"] = setup.checkpoint.key
-    return {**_plain(setup.settings), "inputs": inputs}
+    return {**plain(setup.settings), "inputs": inputs}
 
 
 def run_folder(setup: Setup, parent: Path = OUTPUTS) -> Path:
@@ -50,7 +50,7 @@ def is_learned(method: Method) -> bool:
 def compute_statistics(settings: StatsSettings, parent: Path = OUTPUTS) -> Path:
     """Write the prior of the training images to `stats.h5`, and return that file's path."""
     images = open_images(settings.dataset, settings.protocol.resize)
-    config = {**_plain(settings), "inputs": {"images": images.key}}
+    config = {**plain(settings), "inputs": {"images": images.key}}
     words = ["stats", settings.dataset.name, settings.prior_name]
     path = (settings.out or parent / folder_name(words, config)) / "stats.h5"
     with claim(path.parent, config):
@@ -70,12 +70,10 @@ def train(setup: Setup, folder: Path) -> Results | None:
     """Train into `folder`, or continue to. Return the validation scores (on rank 0 only)."""
     settings, config = setup.settings, record(setup)
     with join_ranks(setup.device) as ranks:
-        trained = (folder / CHECKPOINT).exists()
-        if not trained:
-            method = setup.method()
-            if not is_learned(method):
+        if not (folder / CHECKPOINT).exists():
+            if not is_learned(rehearse(DryRun(settings))):
                 raise DcnetError(f"net={settings.net.name} has nothing to train. Use dcnet-eval.")
-            rehearse(setup, method)
+            method = setup.method()
         with claim(folder, config) if ranks.rank == 0 else nullcontext():
             if ranks.share((folder / CHECKPOINT).exists()):
                 if ranks.rank:
@@ -86,6 +84,7 @@ def train(setup: Setup, folder: Path) -> Results | None:
                     return results
                 results = validate(setup, method.to(setup.device))
             else:
+                log.info("Training into %s", folder)
                 trainer = Trainer(setup, method, folder, ranks)
                 trainer.run()
                 if ranks.rank:

@@ -37,7 +37,8 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _identity(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in flatten(config).items() if key not in _INCIDENTAL}
+    flat = flatten(config).items()
+    return {key: value for key, value in flat if re.sub(r"^runs\.\d+\.", "", key) not in _INCIDENTAL}
 
 
 def folder_name(words: list[str], config: Mapping[str, Any]) -> str:

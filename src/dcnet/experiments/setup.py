@@ -114,7 +114,10 @@ class Setup:
         """The patterns of the `sampling` settings, after `changes` to them."""
         sampling = self.settings.sampling.model_copy(update=changes)
         basis = choose_basis(sampling, self.settings.dataset.size)
-        return choose_patterns(sampling, basis, lambda: coefficient_variances(self.images, basis))
+        return choose_patterns(sampling, basis, lambda: self._variances(basis))
+
+    def _variances(self, basis: Basis) -> Tensor:
+        return coefficient_variances(self.images, basis)
 
     @cached_property
     def builder(self) -> Builder:
@@ -147,3 +150,16 @@ class Setup:
         if self.checkpoint:
             self.checkpoint.load_into(method)
         return method.to(self.device).eval()
+
+
+class DryRun(Setup):
+    """A setup with stand-in statistics, which checks a method and its patterns without any data."""
+
+    def _variances(self, basis: Basis) -> Tensor:
+        return basis.norms.value
+
+    @cached_property
+    def builder(self) -> Builder:
+        self.patterns.reused = False
+        white = SpectralPrior(0.5, torch.ones(self.patterns.shape))
+        return Builder(self.patterns, lambda: white.bind(self.patterns))

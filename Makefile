@@ -1,0 +1,46 @@
+# Every target installs what it needs into .venv/, and passes ARGS on to its command:
+#   make table1 ARGS='dataset=array dataset.path=images.npz'
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PAPER := table1 table2 table3 noiseless universal
+STUDIES := methods sampling bases
+
+.PHONY: demo test lint tables figures bench $(PAPER) $(STUDIES)
+.NOTPARALLEL:
+
+demo: $(VENV)/.installed
+	$(BIN)/dcnet-sweep experiment=demo $(ARGS)
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# Three experiments cannot share one out=DIR, so each gets a folder inside it.
+tables: $(VENV)/.installed
+	$(BIN)/dcnet-sweep --multirun experiment=table1,table2,table3 dataset=stl10 $(ARGS)
+
+$(PAPER) $(STUDIES): $(VENV)/.installed
+	$(BIN)/dcnet-sweep experiment=$@ dataset=stl10 $(ARGS)
+
+figures: $(VENV)/.installed
+	$(BIN)/python scripts/figures.py dataset=stl10 $(ARGS)
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python scripts/bench $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,13 @@
+# @package _global_
+alpha:
+  mean: 10
+train:
+  images: 4000
+
+experiment:
+  name: demo
+  title: A quarter of the patterns, at ten photons a pixel
+  runs:
+    - net: [pi, sc, dsc, dcnet, universal]
+  test:
+    alpha: [10]

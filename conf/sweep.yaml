@@ -1,0 +1,24 @@
+defaults:
+  - dataset: photos
+  - sampling: default
+  - alpha: default
+  - detector: ideal
+  - protocol: physical
+  - prior: auto
+  - train: fast
+  - net: dcnet
+  - command
+  - _self_
+  - experiment: null
+
+seed: 0
+
+hydra:
+  help:
+    header: |
+      dcnet-sweep trains what an experiment lacks, scores it, and writes its table (CSV, Markdown,
+      LaTeX) and report.html. Type the same command again to continue an interrupted sweep.
+
+        dcnet-sweep experiment=table2 dataset=stl10
+        dcnet-sweep experiment=my-grid.yaml
+        dcnet-sweep experiment=methods hydra/launcher=joblib hydra.launcher.n_jobs=2

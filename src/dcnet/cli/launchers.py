@@ -1,0 +1,48 @@
+"""Hands a sweep's jobs to the Hydra launcher that the user chose."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from hydra import compose
+from hydra._internal.callbacks import Callbacks
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig
+
+from dcnet.cli.app import prepare_process, typed_overrides
+from dcnet.errors import DcnetError
+
+Job = Callable[[], object]
+
+
+def _run_job(jobs: Sequence[Job], config: DictConfig) -> None:
+    prepare_process()
+    jobs[config.job]()
+
+
+def hydra_launcher(logs: Path) -> Callable[[Sequence[Job]], None]:
+    """A function that runs independent jobs, waits for them all, and raises the first failure."""
+    overrides = [*typed_overrides(), *HydraConfig.get().overrides.hydra]
+    config = compose("sweep", overrides, return_hydra_config=True)
+    config.hydra.sweep.dir = str(logs).replace("${", r"\${")
+    context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
+
+    def launch(jobs: Sequence[Job]) -> None:
+        if not jobs:
+            return
+        launcher = Plugins.instance().instantiate_launcher(context, partial(_run_job, jobs), config)
+        try:
+            outcomes = launcher.launch([[f"+job={job}"] for job in range(len(jobs))], 0)
+        except Exception as error:
+            # A job's own errors come back in its outcome, so this one's process died.
+            cause = str(error).strip().partition("\n")[0]
+            raise DcnetError(
+                f"A job was lost: {cause} Finished jobs are kept; type the same command to continue."
+            ) from error
+        for outcome in outcomes:
+            _ = outcome.return_value
+
+    return launch
