@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 	$(BIN)/dcnet-sweep experiment=demo $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -23,7 +23,8 @@ lint: $(VENV)/.installed-dev
 
 # Three experiments cannot share one out=DIR, so each gets a folder inside it.
 tables: $(VENV)/.installed
-	$(BIN)/dcnet-sweep --multirun experiment=table1,table2,table3 dataset=stl10 $(ARGS)
+	$(foreach table,table1 table2 table3,$(BIN)/dcnet-sweep experiment=$(table) dataset=stl10 \
+		$(patsubst out=%,out=%/$(table),$(ARGS)) &&) true
 
 $(PAPER) $(STUDIES): $(VENV)/.installed
 	$(BIN)/dcnet-sweep experiment=$@ dataset=stl10 $(ARGS)

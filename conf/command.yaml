@@ -16,12 +16,3 @@ hydra:
   output_subdir: null
   job:
     chdir: false
-  help:
-    template: |
-      ${hydra.help.header}
-      Choose a group with group=name:
-
-      $APP_CONFIG_GROUPS
-      Change any value with key=value. The current ones:
-
-      $CONFIG

@@ -1,8 +1,6 @@
 # @package _global_
 alpha:
   mean: 10
-train:
-  images: 4000
 
 experiment:
   name: demo

@@ -1,5 +1,5 @@
 # Reaches the paper's scores in under a thousandth of its images.
-images: 8000      # the budget: images seen
+images: 4000      # the budget: images seen
 batch: 8
 optimizer: soap   # soap or adam
 lr: 0.01

@@ -31,7 +31,7 @@ def _check_shape(shape: tuple[int, int]) -> tuple[int, int]:
     return shape
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -41,7 +41,9 @@ Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Levels = Annotated[list[Annotated[float, Field(gt=0)]], BeforeValidator(_as_list), Field(min_length=1)]
+Levels = Annotated[
+    list[Annotated[float, Field(gt=0)]], BeforeValidator(as_list), Field(min_length=1)
+]
 BasisName = Literal["walsh", "hadamard", "dct", "fourier", "haar", "raster", "matrix"]
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 
@@ -49,7 +51,9 @@ Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 class Section(BaseModel):
     """Settings that refuse unknown keys and never change."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, ser_json_inf_nan="constants")
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, ser_json_inf_nan="constants"
+    )
 
 
 class DatasetSettings(Section):
@@ -85,7 +89,9 @@ class SamplingSettings(Section):
         if (self.basis == "matrix") != (self.matrix is not None):
             raise ValueError("sampling.basis=matrix and sampling.matrix=FILE go together")
         if self.order not in NAMED_ORDERS and not Path(self.order).suffix:
-            raise ValueError(f"order {self.order!r} is no file and none of {', '.join(NAMED_ORDERS)}")
+            raise ValueError(
+                f"order {self.order!r} is no file and none of {', '.join(NAMED_ORDERS)}"
+            )
         return self
 
 
@@ -134,6 +140,7 @@ class VarietySettings(Section):
     """Conditions that change from one training block to the next."""
 
     alpha: tuple[Positive, Positive]
+    alpha_skew: Positive
     ratio: tuple[Annotated[float, Field(gt=0)], Share]
     orders: list[Literal["variance", "zigzag", "square", "cake", "random"]]
     pattern_sets: Count
@@ -202,8 +209,18 @@ class RunSettings(StatsSettings):
                 f"of a {height} x {width} image"
             )
         if self.train and len(self.alpha.mean) > 1:
-            raise ValueError("training takes one alpha.mean; use -m alpha.mean=2,10 for several runs")
+            raise ValueError(
+                "training takes one alpha.mean; use -m alpha.mean=2,10 for several runs"
+            )
         return self
+
+
+class ExportSettings(RunSettings):
+    """What `dcnet-export` is told."""
+
+    what: Literal["patterns", "readings", "onnx"]
+    scale: Annotated[int, Field(ge=1, le=64)]
+    scene: UserPath | None
 
 
 class Conditions(Section):
@@ -213,9 +230,9 @@ class Conditions(Section):
     each pixel. For Hadamard patterns that is α M.
     """
 
-    alpha: Annotated[list[Annotated[float, Field(gt=0)]], BeforeValidator(_as_list)] = []
-    photons: Annotated[list[Positive], BeforeValidator(_as_list)] = []
-    spread: Annotated[list[NonNegative], BeforeValidator(_as_list)] = []
+    alpha: Annotated[list[Annotated[float, Field(gt=0)]], BeforeValidator(as_list)] = []
+    photons: Annotated[list[Positive], BeforeValidator(as_list)] = []
+    spread: Annotated[list[NonNegative], BeforeValidator(as_list)] = []
 
     @model_validator(mode="after")
     def _check_levels(self) -> Self:

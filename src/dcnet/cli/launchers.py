@@ -18,13 +18,26 @@ from dcnet.errors import DcnetError
 Job = Callable[[], object]
 
 
-def _run_job(jobs: Sequence[Job], config: DictConfig) -> None:
+def _run_job(jobs: Sequence[Job], config: DictConfig) -> Exception | None:
+    """Run one job in a worker, and return any error that is meant for the user."""
     prepare_process()
-    jobs[config.job]()
+    try:
+        jobs[config.job]()
+    except (DcnetError, OSError) as error:
+        return error
+    return None
+
+
+def _in_series(jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        job()
 
 
 def hydra_launcher(logs: Path) -> Callable[[Sequence[Job]], None]:
     """A function that runs independent jobs, waits for them all, and raises the first failure."""
+    # Hydra's basic launcher would hold an error back until every other job had run.
+    if HydraConfig.get().runtime.choices["hydra/launcher"] == "basic":
+        return _in_series
     overrides = [*typed_overrides(), *HydraConfig.get().overrides.hydra]
     config = compose("sweep", overrides, return_hydra_config=True)
     config.hydra.sweep.dir = str(logs).replace("${", r"\${")
@@ -40,9 +53,10 @@ def hydra_launcher(logs: Path) -> Callable[[Sequence[Job]], None]:
             # A job's own errors come back in its outcome, so this one's process died.
             cause = str(error).strip().partition("\n")[0]
             raise DcnetError(
-                f"A job was lost: {cause} Finished jobs are kept; type the same command to continue."
+                f"A job was lost: {cause} Finished jobs are kept: type the command again."
             ) from error
         for outcome in outcomes:
-            _ = outcome.return_value
+            if failure := outcome.return_value:
+                raise failure
 
     return launch

@@ -17,7 +17,6 @@ from dcnet.cli.app import (
     plain,
     prepare_process,
     reporting_errors,
-    take_parent_folder,
     typed_overrides,
 )
 from dcnet.cli.launchers import hydra_launcher
@@ -52,7 +51,9 @@ def expand(experiment: Experiment) -> list[dict[str, Any]]:
 
 def _settings(typed: list[str], overrides: dict[str, Any]) -> RunSettings:
     if clash := overrides.keys() & {override.partition("=")[0] for override in typed}:
-        raise DcnetError(f"The experiment sets {clash.pop()} for each run; change its runs instead.")
+        raise DcnetError(
+            f"The experiment sets {clash.pop()} for each run; change its runs instead."
+        )
     own = [for_hydra(f"{key}={_literal(value)}", False) for key, value in overrides.items()]
     values = plain(compose("sweep", [*typed, *own]))
     del values["experiment"]
@@ -64,10 +65,11 @@ def task(config: DictConfig, command: str) -> None:
     if "experiment" not in values:
         raise DcnetError("Name an experiment, such as experiment=table1. See --help for the list.")
     experiment = parse(Experiment, values["experiment"], "experiment.")
-    grid = [(_settings(typed_overrides(), overrides), overrides) for overrides in expand(experiment)]
-    parent = take_parent_folder(values)
+    grid = [
+        (_settings(typed_overrides(), overrides), overrides) for overrides in expand(experiment)
+    ]
     prepare_process()
-    from dcnet.experiments.runs import claim, folder_name
+    from dcnet.experiments.runs import OUTPUTS, claim, folder_name
     from dcnet.experiments.sweep import Run, Sweep, sweep_record
     from dcnet.reports.publish import console_table, is_published, publish
 
@@ -77,6 +79,7 @@ def task(config: DictConfig, command: str) -> None:
         folder = Path(values["out"]).expanduser()
         parent = folder / "runs"
     else:
+        parent = OUTPUTS
         folder = parent / folder_name([experiment.name, runs[0].settings.dataset.name], record)
     with claim(folder, record):
         if not is_published(folder, experiment):
@@ -105,5 +108,11 @@ def _register(argument: str) -> str:
 def main() -> None:
     command = shlex.join(["dcnet-sweep", *sys.argv[1:]])
     with reporting_errors():
+        if {"-m", "--multirun"} & set(sys.argv):
+            raise DcnetError("A sweep takes no -m: list the values in its experiment's runs.")
         sys.argv[1:] = map(_register, sys.argv[1:])
     launch("sweep", lambda config: task(config, command))
+
+
+if __name__ == "__main__":
+    main()

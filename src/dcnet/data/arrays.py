@@ -34,7 +34,9 @@ class StoredArray:
         if self.dtype.kind not in kinds:
             raise DcnetError(f"{self.name} holds values of type {self.dtype}, which do not fit.")
         if math.prod(self.shape) * max(1, self.dtype.itemsize // 8) > most_values:
-            raise DcnetError(f"{self.name} has shape {self.shape}; the limit is {most_values:,} values.")
+            raise DcnetError(
+                f"{self.name} has shape {self.shape}; the limit is {most_values:,} values."
+            )
         with reading(self.name):
             return np.asarray(self._read())
 

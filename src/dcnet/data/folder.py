@@ -52,9 +52,13 @@ class Listing:
         """The central part of each image, as grey uint8 (K, *shape)."""
         paths = self.train + self.test
         images = np.empty((len(paths), *shape), np.uint8)
-        for image, path in zip(images, tqdm(paths, "Reading", leave=False, disable=None), strict=True):
+        for image, path in zip(
+            images, tqdm(paths, "Reading", leave=False, disable=None), strict=True
+        ):
             image[:] = ImageOps.fit(read_grey(path), shape[::-1], Image.Resampling.BICUBIC)
-        return torch.from_numpy(images[: len(self.train)]), torch.from_numpy(images[len(self.train) :])
+        return torch.from_numpy(images[: len(self.train)]), torch.from_numpy(
+            images[len(self.train) :]
+        )
 
 
 def _by_content(folder: Path) -> dict[str, Path]:
@@ -66,7 +70,9 @@ def _by_content(folder: Path) -> dict[str, Path]:
     if not images:
         raise DcnetError(f"{folder} holds no images ({', '.join(sorted(SUFFIXES))}).")
     if len(images) < len(files):
-        log.info("Passing over %d files in %s that are not images.", len(files) - len(images), folder)
+        log.info(
+            "Passing over %d files in %s that are not images.", len(files) - len(images), folder
+        )
     return dict(sorted((file_digest(path), path) for path in images))
 
 

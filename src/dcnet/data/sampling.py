@@ -21,18 +21,28 @@ _MOST_MATRIX_VALUES = 1 << 28
 
 
 def choose_basis(sampling: SamplingSettings, shape: Shape) -> Basis:
-    """A named basis, or the user's matrix: (K, h, w), or (K, h w) with pixels row by row."""
-    if sampling.matrix is None:
-        return make_basis(sampling.basis, shape)
-    matrix = _only_array(sampling.matrix, _MOST_MATRIX_VALUES)
+    """A named basis, or the user's matrix."""
+    return (
+        read_matrix(sampling.matrix, shape)
+        if sampling.matrix
+        else make_basis(sampling.basis, shape)
+    )
+
+
+def read_matrix(path: Path, shape: Shape | None) -> MatrixBasis:
+    """Patterns (K, h, w), or (K, h w) with pixels row by row; square if no `shape` is given."""
+    matrix = _only_array(path, _MOST_MATRIX_VALUES)
+    if shape is None:
+        side = math.isqrt(matrix.shape[-1])
+        shape = (matrix.shape[1], matrix.shape[2]) if matrix.ndim == 3 else (side, side)
     if matrix.shape[1:] not in (shape, (math.prod(shape),)):
         raise DcnetError(
-            f"{sampling.matrix} has shape {matrix.shape}. Images of {shape[0]} x {shape[1]} need "
+            f"{path} has shape {matrix.shape}. Images of {shape[0]} x {shape[1]} need "
             f"(patterns, {shape[0]}, {shape[1]}) or (patterns, {math.prod(shape)})."
         )
     patterns = torch.from_numpy(matrix.astype(np.float32)).reshape(-1, *shape)
     if not patterns.isfinite().all() or not patterns.flatten(1).any(1).all():
-        raise DcnetError(f"{sampling.matrix} holds NaN, infinity or a pattern that is all zero.")
+        raise DcnetError(f"{path} holds NaN, infinity or a pattern that is all zero.")
     return MatrixBasis(patterns)
 
 
@@ -48,10 +58,8 @@ def choose_patterns(
     """
     if sampling.order == "variance":
         order = variance_order(basis, variances())
-    elif sampling.order in NAMED_ORDERS:
-        order = fixed_order(sampling.order, basis)
     else:
-        order = read_order(Path(sampling.order), basis)
+        order = read_order(sampling.order, basis)
     if sampling.M:
         count = sampling.M
     elif sampling.ratio is None and (sampling.matrix or sampling.order not in NAMED_ORDERS):
@@ -63,17 +71,24 @@ def choose_patterns(
     return Patterns(basis, order[:count])
 
 
-def read_order(path: Path, basis: Basis) -> Tensor:
-    """A user's order: indices u w + v in one row or column, or pairs (u, v). Both count from 0."""
+def read_order(name: str, basis: Basis) -> Tensor:
+    """A named order, or a file of indices u w + v or of pairs (u, v). Both count from 0."""
+    if name in NAMED_ORDERS:
+        return fixed_order(name, basis)
+    path = Path(name).expanduser()
     table = _only_array(path, 1 << 20).squeeze()
     if not (np.isfinite(table).all() and (table == np.round(table)).all()):
         raise DcnetError(f"{path} must hold whole numbers: pattern indices, counted from 0.")
     if table.ndim == 2 and table.shape[1] == 2:
         if not ((table >= 0) & (table < basis.shape)).all():
-            raise DcnetError(f"{path} holds a pair (u, v) outside {basis.shape}; they count from 0.")
+            raise DcnetError(
+                f"{path} holds a pair (u, v) outside {basis.shape}; they count from 0."
+            )
         table = table.astype(np.int64) @ (basis.shape[1], 1)
     if table.ndim > 1:
-        raise DcnetError(f"{path} has shape {table.shape}; an order is one column, or pairs (u, v).")
+        raise DcnetError(
+            f"{path} has shape {table.shape}; an order is one column, or pairs (u, v)."
+        )
     if basis.complementary and basis.orthogonal and table.min() == 1:
         raise DcnetError(f"{path} starts at 1, not at the all-on pattern 0. Indices count from 0.")
     return Patterns(basis, torch.from_numpy(table.astype(np.int64)).reshape(-1)).indices

@@ -80,9 +80,13 @@ def _font(height: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 def _text(pen: ImageDraw.ImageDraw, size: tuple[int, int], rng: random.Random) -> None:
     height = 8 * round(_OVERSAMPLING * 6 ** rng.random())
     for top in range(-rng.randrange(height // 2), size[1], round(height * rng.uniform(1, 1.5))):
-        letters = rng.choices(string.ascii_letters + string.digits + "    ", k=2 * size[0] // height)
+        letters = rng.choices(
+            string.ascii_letters + string.digits + "    ", k=2 * size[0] // height
+        )
         place = (rng.uniform(-0.1, 0.3) * size[0], top)
-        pen.text(place, "".join(letters), 255, _font(height), stroke_width=rng.randint(0, height // 24))
+        pen.text(
+            place, "".join(letters), 255, _font(height), stroke_width=rng.randint(0, height // 24)
+        )
 
 
 def _shapes(pen: ImageDraw.ImageDraw, size: tuple[int, int], rng: random.Random) -> None:

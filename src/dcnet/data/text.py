@@ -51,7 +51,11 @@ def read_table(path: Path) -> Table:
     first = next((i for i, (_, line) in enumerate(lines) if _is_numeric(line)), None)
     if first is None:
         raise DcnetError(f"{path} holds no row of numbers.")
-    if first and _STARTS_WITH_NUMBER.match(lines[first - 1][1]) and _mostly_numeric(lines[first - 1][1]):
+    if (
+        first
+        and _STARTS_WITH_NUMBER.match(lines[first - 1][1])
+        and _mostly_numeric(lines[first - 1][1])
+    ):
         first -= 1  # A damaged first row must be reported, not taken for a title.
     body = lines[first:]
     separator = _separator([line for _, line in body], lines[first - 1][1] if first else "", path)
@@ -108,14 +112,12 @@ def _separator(lines: list[str], header: str, path: Path) -> str | None:
     if any(line.count(",") > 1 for line in lines) or re.search(r",[+-]", text):
         return ","
     # Every line is like 12,345: one decimal number, or two whole ones.
-    if any("," not in line for line in lines) or re.search(r",0\d|\de[+-]", text, re.IGNORECASE):
+    if any("," not in line for line in lines) or re.search(r"\b0\d|\de[+-]", text, re.IGNORECASE):
         return None
     if header:
         return "," if "," in header else None
     # Decimals as long as these, or of one fixed length, would show a leading zero somewhere.
     if len(lines) >= 100 and any(len(line.partition(",")[2]) > 1 for line in lines):
-        return ","
-    if all(line.count(",") == 1 for line in lines) and re.search(r",0$", text, re.MULTILINE):
         return ","
     raise DcnetError(
         f"In {path}, {lines[0]} could be one decimal number or two whole ones. Add a header line."

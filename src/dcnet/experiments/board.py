@@ -24,7 +24,9 @@ class Board:
 
         self.setup = setup
         path = str(folder / "tensorboard")
-        self.writer = SummaryWriter(path, purge_step=resumed_at + 1, flush_secs=10) if active else None
+        self.writer = (
+            SummaryWriter(path, purge_step=resumed_at + 1, flush_secs=10) if active else None
+        )
 
     def progress(self, seen: int, loss: float, rate: float) -> None:
         if self.writer:
@@ -38,8 +40,13 @@ class Board:
         results = validate(self.setup, method)
         self.writer.add_scalar("validation/psnr", results.psnr.mean(), seen)
         self.writer.add_scalar("validation/ssim", results.ssim.mean(), seen)
-        rows = [torch.cat(list(torch.from_numpy(row)), 1) for row in (results.truth, results.examples[0])]
-        self.writer.add_image("validation/examples", torch.cat(rows).clamp(0, 1), seen, dataformats="HW")
+        rows = [
+            torch.cat(list(torch.from_numpy(row)), 1)
+            for row in (results.truth, results.examples[0])
+        ]
+        self.writer.add_image(
+            "validation/examples", torch.cat(rows).clamp(0, 1), seen, dataformats="HW"
+        )
         return results
 
     def close(self, results: Results) -> None:

@@ -42,14 +42,14 @@ def score(setup: Setup, method: Method, sources: Tensor, left_out: Tensor | None
         part = slice(block * size, (block + 1) * size)
         noise = seeded(settings.seed, "evaluation", block)
         full = setup.camera(alpha).expose(setup.images.view(sources[part]), noise)
-        exposure = Exposure(full.truth[kept[part]], full.alpha[kept[part]], full.measurement[kept[part]])
+        exposure = Exposure(
+            full.truth[kept[part]], full.alpha[kept[part]], full.measurement[kept[part]]
+        )
         measured = exposure.measurement.map(lambda tensor: tensor.to(setup.device))
         if truth is None:
             method(measured[:1])  # Decompositions happen on first use, and are not timed.
         started = time.perf_counter()
-        result = method(measured)
-        std = None if result.std is None else result.std.cpu()
-        result = Reconstruction(result.image.cpu(), result.intensity.cpu(), std)
+        result = method(measured).map(Tensor.cpu)
         seconds += time.perf_counter() - started
         if not result.image.isfinite().all():
             raise DcnetError(f"{settings.net.name} returned NaN or infinity at alpha={alpha:g}.")
@@ -75,7 +75,9 @@ def score(setup: Setup, method: Method, sources: Tensor, left_out: Tensor | None
     )
 
 
-def _scores(result: Reconstruction, exposure: Exposure, protocol: ProtocolSettings) -> dict[str, Tensor]:
+def _scores(
+    result: Reconstruction, exposure: Exposure, protocol: ProtocolSettings
+) -> dict[str, Tensor]:
     truth, measured = exposure.truth, exposure.measurement
     image, std = on_truth_scale(result, exposure.alpha, protocol)
     peak, unknown = peak_of(truth, protocol), torch.full_like(exposure.alpha, torch.nan)
@@ -120,5 +122,7 @@ def rehearse(setup: DryRun) -> Method:
         raise DcnetError(f"{setup.settings.net.name} fails on two test scenes: {error}") from error
     for output in refined if isinstance(refined, tuple) else [refined]:
         if (found := getattr(output, "shape", type(output))) != scenes.shape:
-            raise DcnetError(f"{setup.settings.net.name} returned {found}, not {tuple(scenes.shape)}.")
+            raise DcnetError(
+                f"{setup.settings.net.name} returned {found}, not {tuple(scenes.shape)}."
+            )
     return method

@@ -94,8 +94,11 @@ class Feed:
         if rng.random() < variety.noiseless:
             return replace(camera, source=replace(camera.source, mean=math.inf))
         if rng.random() < variety.read_noise:
-            camera = replace(camera, detector=Detector(read_noise=_log_uniform(1, 100, rng.random())))
-        means = torch.tensor([_log_uniform(*variety.alpha, rng.random()) for _ in range(count)])
+            camera = replace(
+                camera, detector=Detector(read_noise=_log_uniform(1, 100, rng.random()))
+            )
+        shares = (rng.random() ** variety.alpha_skew for _ in range(count))
+        means = torch.tensor([_log_uniform(*variety.alpha, share) for share in shares])
         spread = 0.0 if rng.random() < variety.steady else camera.source.spread
         source = replace(camera.source, mean=self._to_device(means), spread=spread)
         return replace(camera, source=source)

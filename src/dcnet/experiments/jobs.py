@@ -38,13 +38,14 @@ def record(setup: Setup) -> dict[str, Any]:
 def run_folder(setup: Setup, parent: Path = OUTPUTS) -> Path:
     """The run's `out`, or a readable name under `parent`."""
     settings = setup.settings
-    words = [settings.net.name, settings.dataset.name, settings.protocol.name, f"M{len(setup.patterns)}"]
+    words = [
+        settings.net.name,
+        settings.dataset.name,
+        settings.protocol.name,
+        f"M{len(setup.patterns)}",
+    ]
     words = [*words, f"alpha{settings.alpha.mean[0]:g}"] if settings.train else ["eval", *words]
     return settings.out or parent / folder_name(words, record(setup))
-
-
-def is_learned(method: Method) -> bool:
-    return next(method.parameters(), None) is not None
 
 
 def compute_statistics(settings: StatsSettings, parent: Path = OUTPUTS) -> Path:
@@ -71,7 +72,7 @@ def train(setup: Setup, folder: Path) -> Results | None:
     settings, config = setup.settings, record(setup)
     with join_ranks(setup.device) as ranks:
         if not (folder / CHECKPOINT).exists():
-            if not is_learned(rehearse(DryRun(settings))):
+            if not rehearse(DryRun(settings)).is_learned:
                 raise DcnetError(f"net={settings.net.name} has nothing to train. Use dcnet-eval.")
             method = setup.method()
         with claim(folder, config) if ranks.rank == 0 else nullcontext():
@@ -79,7 +80,9 @@ def train(setup: Setup, folder: Path) -> Results | None:
                 if ranks.rank:
                     return None
                 log.info("Already trained: %s", folder)
-                method = Checkpoint.load(folder).restore(settings.net.spec, settings.protocol.intensity)
+                method = Checkpoint.load(folder).restore(
+                    settings.net.spec, settings.protocol.intensity
+                )
                 if results := _finished(folder):
                     return results
                 results = validate(setup, method.to(setup.device))
@@ -120,7 +123,7 @@ def evaluate(setup: Setup, folder: Path) -> Results:
 def scorable(setup: Setup) -> Method:
     """The settings' method, which must be trained or need no training."""
     method = setup.method()
-    if is_learned(method) and not setup.checkpoint:
+    if method.is_learned and not setup.checkpoint:
         name = setup.settings.net.name
         raise DcnetError(f"net={name} needs training: run dcnet-train, then give checkpoint=DIR.")
     return method

@@ -49,5 +49,7 @@ def ssim(image: Tensor, truth: Tensor, peak: Tensor) -> Tensor:
     mean_x, mean_y = local(x), local(y)
     product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
     luminance = (2 * product + 0.01**2) / (squares + 0.01**2)
-    structure = (2 * (local(x * y) - product) + 0.03**2) / (local(x * x + y * y) - squares + 0.03**2)
+    structure = (2 * (local(x * y) - product) + 0.03**2) / (
+        local(x * x + y * y) - squares + 0.03**2
+    )
     return (luminance * structure).mean((-2, -1))

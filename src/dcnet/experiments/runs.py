@@ -38,7 +38,9 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _identity(config: Mapping[str, Any]) -> dict[str, Any]:
     flat = flatten(config).items()
-    return {key: value for key, value in flat if re.sub(r"^runs\.\d+\.", "", key) not in _INCIDENTAL}
+    return {
+        key: value for key, value in flat if re.sub(r"^runs\.\d+\.", "", key) not in _INCIDENTAL
+    }
 
 
 def folder_name(words: list[str], config: Mapping[str, Any]) -> str:
@@ -62,7 +64,9 @@ def check_folder(folder: Path, config: Mapping[str, Any]) -> bool:
     if not (folder / CONFIG).exists():
         made = [path.name for pattern in ("*.h5", "*.pt") for path in folder.glob(pattern)]
         if taken := {"results.h5", "stats.h5", "checkpoint.pt", "reconstruction.h5"} & set(made):
-            raise DcnetError(f"{folder} holds another run's {taken.pop()}. Choose another out= folder.")
+            raise DcnetError(
+                f"{folder} holds another run's {taken.pop()}. Choose another out= folder."
+            )
         return False
     stored, wanted = _identity(read_config(folder)), _identity(config)
     for key in [*wanted, *stored]:
@@ -87,5 +91,7 @@ def claim(folder: Path, config: Mapping[str, Any]) -> Iterator[None]:
     with lock:
         if not check_folder(folder, config):
             record = {"format_version": FORMAT_VERSION, **config}
-            write_atomically(folder / CONFIG, yaml.safe_dump(record, sort_keys=False, allow_unicode=True))
+            write_atomically(
+                folder / CONFIG, yaml.safe_dump(record, sort_keys=False, allow_unicode=True)
+            )
         yield

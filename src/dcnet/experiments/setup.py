@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 def prior_of(images: ImageSet, settings: StatsSettings) -> Prior:
     """The training images' statistics: from `prior.path`, from the cache, or computed and cached."""
     if path := settings.prior.path:
-        prior, source = load_prior(path / "stats.h5" if path.is_dir() else path)
+        prior, source = load_prior(path)
         if source != images.key:
             raise DcnetError(
                 f"The statistics in {path} come from other images, or from another size, resize "

@@ -86,7 +86,7 @@ class Sweep:
         self._trains, self._needs_prior = [], []
         for run in runs:
             dry = DryRun(run.settings)
-            self._trains.append(jobs.is_learned(rehearse(dry)) and not dry.checkpoint)
+            self._trains.append(rehearse(dry).is_learned and not dry.checkpoint)
             self._needs_prior.append(dry.builder.prior is not None)
         self._labels = [self._label(place, ()) for place in range(len(runs))]
         if repeated := {label for label in self._labels if self._labels.count(label) > 1}:
@@ -110,7 +110,9 @@ class Sweep:
         """Launch the three stages, keeping run folders under `parent`."""
         statistics = {
             (s.dataset, s.protocol.resize, s.prior, s.sampling.basis, s.sampling.order, needed): s
-            for s, needed in zip((run.settings for run in self.runs), self._needs_prior, strict=True)
+            for s, needed in zip(
+                (run.settings for run in self.runs), self._needs_prior, strict=True
+            )
         }
         launch([partial(_cache_statistics, s, key[-1]) for key, s in statistics.items()])
 

@@ -37,7 +37,9 @@ class Trainer:
         self.setup, self.method, self.ranks = setup, method, ranks
         self.train, self.path = setup.settings.train, folder / STATE
         if self.train.batch % ranks.count:
-            raise DcnetError(f"train.batch={self.train.batch} cannot be split over {ranks.count} ranks.")
+            raise DcnetError(
+                f"train.batch={self.train.batch} cannot be split over {ranks.count} ranks."
+            )
         self.feed = Feed(setup, self.train, ranks.rank, ranks.count)
         self.steps = max(len(method.stages), math.ceil(self.train.images / self.train.batch))
         self.step, self._optimizer_state = 0, None
@@ -86,13 +88,15 @@ class Trainer:
         if self.step > first:
             assert self._optimizer_state
             optimizer.load_state_dict(self._optimizer_state)
-        objective = self.ranks.wrap(Objective(self.method, self.train, self.setup.settings.protocol))
+        objective = self.ranks.wrap(
+            Objective(self.method, self.train, self.setup.settings.protocol)
+        )
         saved = time.monotonic()
         validate_every = max(_IMAGES_BETWEEN_VALIDATIONS, self.train.images // 20)
         while self.step < end:
             before, losses = self.seen, []
             while self.step < end and len(losses) < _BATCHES_BETWEEN_CHECKS:
-                losses += self._run_block(objective, optimizer, first, end)
+                losses += self.run_block(objective, optimizer, first, end)
                 progress.update(self.seen - progress.n)
             # The only place where the host waits for the device.
             loss = self.ranks.mean(torch.stack(losses).mean())
@@ -107,20 +111,27 @@ class Trainer:
                 save_tensors(self.path, {"step": self.step, **state})
                 saved = time.monotonic()
 
-    def _run_block(
+    def run_block(
         self, objective: torch.nn.Module, optimizer: torch.optim.Optimizer, first: int, end: int
     ) -> list[torch.Tensor]:
         """Step through the rest of the current block, or of the stage; return the losses."""
         index, done = divmod(self.step, self.feed.batches)
         # A user's network may draw from the global generator, as dropout does.
-        torch.manual_seed(derive_seed(self.setup.settings.seed, "network", self.step, self.ranks.rank))
+        torch.manual_seed(
+            derive_seed(self.setup.settings.seed, "network", self.step, self.ranks.rank)
+        )
         exposure = self.feed.block(index)
-        draft, share = self.method.prepare(exposure.measurement), self.train.batch // self.ranks.count
+        draft, share = (
+            self.method.prepare(exposure.measurement),
+            self.train.batch // self.ranks.count,
+        )
         objective.train()
         losses = []
         for place in range(done, min(self.feed.batches, done + end - self.step)):
             batch = slice(place * share, (place + 1) * share)
-            optimizer.param_groups[0]["lr"] = learning_rate(self.train, self.step - first, end - first)
+            optimizer.param_groups[0]["lr"] = learning_rate(
+                self.train, self.step - first, end - first
+            )
             optimizer.zero_grad()
             loss = objective(draft[batch], exposure.truth[batch], exposure.alpha[batch])
             loss.backward()

@@ -30,6 +30,21 @@ class Reconstruction:
     intensity: Tensor
     std: Tensor | None = None
 
+    @classmethod
+    def join(cls, parts: list["Reconstruction"]) -> "Reconstruction":
+        """The parts, end to end along their first axis."""
+        stds = [part.std for part in parts if part.std is not None]
+        return cls(
+            torch.cat([part.image for part in parts]),
+            torch.cat([part.intensity for part in parts]),
+            torch.cat(stds) if stds else None,
+        )
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Reconstruction":
+        """Apply to every tensor a change of device or of the leading axes."""
+        std = None if self.std is None else change(self.std)
+        return Reconstruction(change(self.image), change(self.intensity), std)
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -61,6 +76,10 @@ class Method(nn.Module):
     def __init__(self, intensity: Estimator) -> None:
         super().__init__()
         self.estimator = intensity
+
+    @property
+    def is_learned(self) -> bool:
+        return next(self.parameters(), None) is not None
 
     def start(self, measured: Measurement) -> Tensor:
         """A first image (B, h, w), or whatever else `refine` needs, one entry an image."""
@@ -99,14 +118,8 @@ class Method(nn.Module):
         leading = measured.values.shape[:-1]
         draft = self.prepare(measured.map(lambda t: t.reshape(-1, *t.shape[len(leading) :])))
         step = count = len(draft.intensity)
-        if next(self.parameters(), None) is not None:
+        if self.is_learned:
             pixels = _PIXELS_AT_ONCE[draft.start.device.type]
             step = max(1, pixels // math.prod(measured.patterns.shape))
         parts = [self.finish(draft[first : first + step]) for first in range(0, count, step)]
-
-        def join(tensors: list[Tensor]) -> Tensor:
-            return torch.cat(tensors).view(*leading, *measured.patterns.shape)
-
-        stds = [part.std for part in parts if part.std is not None]
-        image = join([part.image for part in parts])
-        return Reconstruction(image, draft.intensity.view(leading), join(stds) if stds else None)
+        return Reconstruction.join(parts).map(lambda t: t.view(leading + t.shape[1:]))

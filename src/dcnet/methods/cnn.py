@@ -1,10 +1,40 @@
 """The paper's image network."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 _STRIDE = 4
+
+
+def _convolve_to_one_channel(features: Tensor, kernel: Tensor) -> Tensor:
+    """The zero-padded correlation of features (B, C, h, w) with a kernel (C, k, k): (B, 1, h, w).
+
+    One output channel leaves a CPU's vector units idle. Sixteen shifted copies of the kernel at
+    stride 4 give the same pixels in a third of the time.
+    """
+    span = kernel.shape[-1] + _STRIDE - 1
+    windows = functional.pad(kernel, [_STRIDE - 1] * 4).unfold(1, span, 1).unfold(2, span, 1)
+    kernels = windows.flip(1, 2).permute(1, 2, 0, 3, 4).flatten(0, 1)
+    tiles = functional.conv2d(features, kernels, stride=_STRIDE, padding=kernel.shape[-1] // 2)
+    return functional.pixel_shuffle(tiles, _STRIDE)
+
+
+class _FirstLayerGradient(torch.autograd.Function):
+    """Gives the first layer's input its gradient, which is again a one-channel convolution."""
+
+    @staticmethod
+    def forward(context: Any, features: Tensor, images: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(weight)
+        context.mark_dirty(features)
+        return features
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        kernel = context.saved_tensors[0][:, 0].flip(1, 2).to(gradient.dtype)
+        return gradient, _convolve_to_one_channel(gradient, kernel), None
 
 
 class SmallCNN(nn.Module):
@@ -21,12 +51,9 @@ class SmallCNN(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.mix(self.extract(images).relu_()).relu_()
-        # A convolution with one output channel leaves the vector units idle. Sixteen shifted
-        # copies of its kernel at stride 4 give the same pixels in a third of the time.
-        padded = functional.pad(self.assemble.weight[0], [_STRIDE - 1] * 4)
-        windows = padded.unfold(1, 4 + _STRIDE, 1).unfold(2, 4 + _STRIDE, 1).flip(1, 2)
-        kernels = windows.permute(1, 2, 0, 3, 4).flatten(0, 1)
-        tiles = functional.conv2d(features, kernels, stride=_STRIDE, padding=2)
+        features = self.extract(images.detach())
+        if images.requires_grad:
+            features = _FirstLayerGradient.apply(features, images, self.extract.weight)
+        features = self.mix(features.relu_()).relu_()
         assert self.assemble.bias is not None
-        return functional.pixel_shuffle(tiles, _STRIDE) + self.assemble.bias
+        return _convolve_to_one_channel(features, self.assemble.weight[0]) + self.assemble.bias

@@ -71,6 +71,8 @@ class EMNet(Chain):
         image = super().refine(start, measured)
         if self._errors is not None:
             for _ in range(self.rounds - 1):
-                image = image + self._errors.denoise_and_complete(measured.residual(image), measured)
+                image = image + self._errors.denoise_and_complete(
+                    measured.residual(image), measured
+                )
                 image = image + self.gain * (apply_network(self.corrector, image) - 0.5)
         return image

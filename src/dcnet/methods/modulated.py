@@ -17,7 +17,9 @@ class _Block(nn.Module):
 
     def forward(self, features: Tensor, modulation: Tensor) -> Tensor:
         scale, shift = modulation.chunk(2, dim=1)
-        return features + self.second(functional.silu(shift.addcmul(self.first(features), 1 + scale)))
+        return features + self.second(
+            functional.silu(shift.addcmul(self.first(features), 1 + scale))
+        )
 
 
 class ModulatedUNet(nn.Module):
@@ -29,7 +31,9 @@ class ModulatedUNet(nn.Module):
     def __init__(self, inputs: int, outputs: int, widths: list[int], embedding: int) -> None:
         super().__init__()
         self.read = nn.Conv2d(inputs, widths[0], 4, stride=2, padding=1)
-        self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in pairwise(widths))
+        self.down = nn.ModuleList(
+            nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in pairwise(widths)
+        )
         self.up = nn.ModuleList(
             nn.ConvTranspose2d(a, b, 2, stride=2, bias=False) for a, b in pairwise(widths[::-1])
         )
@@ -47,7 +51,9 @@ class ModulatedUNet(nn.Module):
         self, images: Tensor, features: Tensor | None, conditions: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The output images, and the features for the next round."""
-        modulations = self.modulate(conditions)[..., None, None].split(self._modulation_sizes, dim=1)
+        modulations = self.modulate(conditions)[..., None, None].split(
+            self._modulation_sizes, dim=1
+        )
         blocks = iter(zip(self.blocks, modulations, strict=True))
 
         def next_block(x: Tensor) -> Tensor:

@@ -124,7 +124,9 @@ class Universal(Method):
         residual = measured.residual_image(image)
         disagreement = (_power(residual) + (contrast / 4) ** 2).sqrt()
 
-        logs = torch.cat([noise / 0.1, contrast / 0.04, noise / contrast, brightness / 0.4], 1).log()
+        logs = torch.cat(
+            [noise / 0.1, contrast / 0.04, noise / contrast, brightness / 0.4], 1
+        ).log()
         coverage = self._bind(measured.patterns)[1].like(image).expand(len(image), -1)
         conditions = torch.cat([logs[..., 0] / 2, 4 * flicker[:, 0], 2 * coverage - 1], dim=1)
         embedded, features = self.embed(conditions), None

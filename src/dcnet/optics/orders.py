@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from dcnet.errors import DcnetError
-from dcnet.optics import matrices
 from dcnet.optics.bases import Basis
 from dcnet.runtime import seeded
 
@@ -17,7 +16,7 @@ def variance_order(basis: Basis, variances: Tensor) -> Tensor:
 def fixed_order(name: str, basis: Basis) -> Tensor:
     """All K indices in an order that needs no data.
 
-    With (u, v) a pattern's frequency rank down and across:
+    With (u, v) a pattern's row down and across, which for Walsh patterns is its sequency:
 
     - `natural`: as the basis lists them, row by row;
     - `zigzag`: (0,0), (0,1), (1,0), (2,0), (1,1), (0,2), …;
@@ -32,11 +31,7 @@ def fixed_order(name: str, basis: Basis) -> Tensor:
         return torch.cat([shuffled.new_zeros(1), shuffled])
     if basis.name == "matrix":
         raise DcnetError(f"A matrix has no {name} order. Choose natural, variance or random.")
-    ranks = [
-        matrices.sign_changes(matrices.hadamard(n)) if basis.name == "hadamard" else torch.arange(n)
-        for n in basis.shape
-    ]
-    u, v = torch.cartesian_prod(*ranks).T
+    u, v = torch.cartesian_prod(*map(torch.arange, basis.shape)).T
     zigzag = ((u + v) * max(basis.shape) + torch.where((u + v) % 2 == 1, u, v)).argsort()
     keys = {"zigzag": u + v, "square": torch.maximum(u, v), "cake": (u + 1) * (v + 1)}
     if name not in keys:

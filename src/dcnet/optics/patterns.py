@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from dcnet.errors import DcnetError
-from dcnet.optics.bases import Basis, MatrixBasis, make_basis
+from dcnet.optics import matrices
+from dcnet.optics.bases import Basis, MatrixBasis, Shape, make_basis
 from dcnet.runtime import Constant, seeded
 
 # Singular values below this share of the largest would only amplify noise.
@@ -113,6 +114,28 @@ class Patterns:
     def _inverse_rows(self) -> Constant:
         rows = self.images().flatten(1)
         return Constant(torch.linalg.pinv(rows, rtol=_PSEUDO_INVERSE_CUTOFF).T.contiguous())
+
+    def as_walsh(self, grid: Shape | None = None) -> "Patterns":
+        """The same Hadamard patterns, numbered by sequency, on a `grid` as fine or finer.
+
+        Walsh pattern (u, v) is the same picture at every size. Other bases come back unchanged.
+        """
+        if self.basis.name not in ("walsh", "hadamard"):
+            if grid not in (None, self.shape):
+                raise DcnetError(
+                    "Only Walsh and Hadamard runs can be reconstructed on a finer grid."
+                )
+            return self
+        (height, width), grid = self.shape, grid or self.shape
+        if grid[0] < height or grid[1] < width:
+            raise DcnetError(
+                f"The grid {grid} is coarser than the run's {height} x {width} patterns."
+            )
+        down, across = self.indices // width, self.indices % width
+        if self.basis.name == "hadamard":
+            down = matrices.sign_changes(matrices.hadamard(height))[down]
+            across = matrices.sign_changes(matrices.hadamard(width))[across]
+        return Patterns(make_basis("walsh", grid), down * grid[1] + across)
 
     def state(self) -> dict[str, Any]:
         """Plain values from which `from_state` rebuilds these patterns."""

@@ -86,6 +86,10 @@ class DensePrior:
         return cls((origin.cpu() + shift).float(), covariance, samples, mirrored, moments.prior())
 
     @property
+    def shape(self) -> Shape:
+        return self.smooth.shape
+
+    @property
     def shrinkage(self) -> float:
         """The weight of the spectral prior in the covariance that methods use: (2 N / samples)².
 
@@ -100,7 +104,9 @@ class DensePrior:
             cross = self.covariance[patterns.indices]
         else:
             parts = self.covariance.split(_ROWS_AT_ONCE)
-            cross = torch.cat([patterns.forward(walsh.inverse(p.double())).float() for p in parts]).T
+            cross = torch.cat(
+                [patterns.forward(walsh.inverse(p.double())).float() for p in parts]
+            ).T
         smooth = self.smooth.bind(patterns)
         for rows in torch.arange(len(patterns)).split(_ROWS_AT_ONCE):
             units = torch.nn.functional.one_hot(rows, len(patterns)).double()

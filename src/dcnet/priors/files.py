@@ -42,8 +42,8 @@ def save_prior(path: Path, prior: Prior, source: str) -> None:
 
 
 def load_prior(path: Path) -> tuple[Prior, str]:
-    """Read `stats.h5`: the prior and its `source`."""
-    with open_hdf5(path) as file:
+    """Read `stats.h5`, given it or its folder: the prior and its `source`."""
+    with open_hdf5(path / "stats.h5" if path.is_dir() else path) as file:
         dense = file.attrs["prior"] == "dense"
         group = file["smooth"] if dense else file
         smooth = SpectralPrior(float(group["mean"][()]), torch.from_numpy(group["spectrum"][()]))

@@ -28,7 +28,7 @@ def _terms(shape: Shape) -> tuple[Tensor, Tensor]:
 def fit_law(prior: SpectralPrior) -> Tensor:
     """The least-squares law of a spectrum, with equal weight for each octave."""
     spectrum = prior.spectrum.double()
-    terms, radius = _terms((spectrum.shape[0], spectrum.shape[1]))
+    terms, radius = _terms(prior.shape)
     logs = spectrum.flatten()[1:].log()
     fit = torch.linalg.pinv(terms / radius[:, None]) @ (logs / radius)
     return torch.cat([fit.new_tensor([prior.grey, spectrum[0, 0] / spectrum.numel()]), fit]).float()

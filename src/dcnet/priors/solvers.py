@@ -39,13 +39,13 @@ class EigenSolver:
             eigenvalues[group], basis = torch.linalg.eigh(rows[: len(group), group])
             vectors.append((whitening[group, None] * basis).float())
         eigenvalues[eigenvalues < _NULL_EIGENVALUE * eigenvalues.max()] = torch.inf
-        self._eigenvalues = Constant(eigenvalues)
-        self._rotate = BlockMatrix(vectors, groups, groups, len(classes))
+        self.eigenvalues = Constant(eigenvalues)
+        self.rotate = BlockMatrix(vectors, groups, groups, len(classes))
         self._restore = BlockMatrix([basis.T for basis in vectors], groups, groups, len(classes))
 
     def __call__(self, residual: Tensor, level: Tensor) -> Tensor:
         """z, for `residual` r (..., M) and `level` s² (..., 1)."""
-        return self._restore(self._rotate(residual) / (self._eigenvalues.like(residual) + level))
+        return self._restore(self.rotate(residual) / (self.eigenvalues.like(residual) + level))
 
 
 def conjugate_gradients(

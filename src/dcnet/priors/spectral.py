@@ -32,6 +32,10 @@ class SpectralPrior:
             moments.add(images)
         return moments.prior()
 
+    @property
+    def shape(self) -> Shape:
+        return self.spectrum.shape[0], self.spectrum.shape[1]
+
     def coefficient_variances(self, basis: Basis) -> Tensor:
         """The variance of each of the basis's coefficients, shaped (K,)."""
         return basis.on_cosines.weighted_norms(self.spectrum.double())

@@ -36,7 +36,9 @@ def curves(table: Table) -> Figure | None:
     if not any(len(points) > 1 for lines in plots.values() for points in lines.values()):
         return None
     figure = Figure(figsize=(9, 4.2 * len(plots)), layout="constrained")
-    for axes, (plot, lines) in zip(figure.subplots(len(plots), squeeze=False).flat, plots.items(), strict=True):
+    for axes, (plot, lines) in zip(
+        figure.subplots(len(plots), squeeze=False).flat, plots.items(), strict=True
+    ):
         _draw_lines(axes, lines)
         axes.set(xlabel=plot, ylabel="PSNR (dB)")
     return figure
@@ -56,7 +58,9 @@ def _draw_lines(axes: Axes, lines: dict[str, list[tuple[float, float]]]) -> None
 
 def heat_map(table: Table) -> Figure:
     """Each cell's mean PSNR, coloured by how far it falls short of the best in its column."""
-    cells = [[table.at(label, condition) for condition in table.conditions] for label in table.labels]
+    cells = [
+        [table.at(label, condition) for condition in table.conditions] for label in table.labels
+    ]
     means = np.array([[table.scores(c).mean() if c else np.nan for c in row] for row in cells])
     shortfall = np.nanmax(means, axis=0) - means
     figure = Figure(figsize=(9, 1.3 + 0.34 * len(means)), layout="constrained")
@@ -90,7 +94,12 @@ def gallery(table: Table) -> Figure:
             truth = reference.results.truth[list(reference.results.image_index).index(index)]
             key = np.tile(np.linspace(0, _ERROR_SCALE, truth.shape[1]), (len(truth), 1))
             rows.append([Panel(truth, "truth"), *(image for image, _ in pairs)])
-            scale = Panel(key, note=f"error from 0 to {_ERROR_SCALE}", limits=(0, _ERROR_SCALE), colours="magma")
+            scale = Panel(
+                key,
+                note=f"error from 0 to {_ERROR_SCALE}",
+                limits=(0, _ERROR_SCALE),
+                colours="magma",
+            )
             rows.append([scale, *(error for _, error in pairs)])
     caption = f"{table.heading(condition)}; {reference.settings.dataset.name}, protocol "
     blank = [[Panel(np.ones((8, 8)), "no example in common")]]
@@ -101,5 +110,7 @@ def _panels(cell: Cell, index: int) -> tuple[Panel, Panel]:
     place = list(cell.results.image_index).index(index)
     image, truth = cell.results.examples[cell.level, place], cell.results.truth[place]
     score = cell.results.psnr[cell.level, place]
-    error = Panel(abs(image - truth), note=f"{score:.1f} dB", limits=(0, _ERROR_SCALE), colours="magma")
+    error = Panel(
+        abs(image - truth), note=f"{score:.1f} dB", limits=(0, _ERROR_SCALE), colours="magma"
+    )
     return Panel(image, textwrap.fill(cell.label, 18)), error

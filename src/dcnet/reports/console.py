@@ -33,4 +33,6 @@ def summary(settings: RunSettings, results: Results, split: str) -> str:
     }
     if np.isfinite(results.coverage).all():
         columns["in 90% interval"] = [f"{level.mean():.1%}" for level in results.coverage]
-    return "\n".join([*lines, aligned([list(columns), *map(list, zip(*columns.values(), strict=True))])])
+    return "\n".join(
+        [*lines, aligned([list(columns), *map(list, zip(*columns.values(), strict=True))])]
+    )

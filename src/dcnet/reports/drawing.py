@@ -38,12 +38,20 @@ def sheet(rows: Sequence[Sequence[Panel]], caption: str = "", inches: float = 1.
         top -= space_above + tall
         for column, panel in enumerate(row):
             left = gap + column * (inches + gap)
-            axes = figure.add_axes((left / size[0], top / size[1], inches / size[0], tall / size[1]))
+            axes = figure.add_axes(
+                (left / size[0], top / size[1], inches / size[0], tall / size[1])
+            )
             low, high = panel.limits
-            drawn = axes.imshow(panel.image, panel.colours, vmin=low, vmax=high, interpolation="nearest")
+            drawn = axes.imshow(
+                panel.image, panel.colours, vmin=low, vmax=high, interpolation="nearest"
+            )
             axes.set_axis_off()
-            axes.text(0.5, 1.03, panel.title, size=10, ha="center", va="bottom", transform=axes.transAxes)
-            axes.text(0.5, -0.03, panel.note, size=9, ha="center", va="top", transform=axes.transAxes)
+            axes.text(
+                0.5, 1.03, panel.title, size=10, ha="center", va="bottom", transform=axes.transAxes
+            )
+            axes.text(
+                0.5, -0.03, panel.note, size=9, ha="center", va="top", transform=axes.transAxes
+            )
             if panel.colour_bar:
                 figure.colorbar(drawn, cax=axes.inset_axes((1.04, 0, 0.05, 1)))
         top -= space_below

@@ -25,10 +25,14 @@ def to_csv(table: Table) -> str:
     """The columns of the published CSV, holding measured values, then the published ones."""
     keys = [tuple(key_of(cell).values()) for cell in table.cells]
     # Where the columns cannot tell two runs apart, as for two bases, `net` holds the full label.
-    labelled = len(set(keys)) < len(keys) and len({c.label.split()[0] for c in table.cells}) < len(table.labels)
+    labelled = len(set(keys)) < len(keys) and len({c.label.split()[0] for c in table.cells}) < len(
+        table.labels
+    )
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["table", *KEY_COLUMNS, "psnr_mean", "psnr_std", "published_mean", "published_std"])
+    writer.writerow(
+        ["table", *KEY_COLUMNS, "psnr_mean", "psnr_std", "published_mean", "published_std"]
+    )
     for cell, (net, *numbers) in zip(table.cells, keys, strict=True):
         scores, paper = table.scores(cell), table.published(cell)
         # A spreadsheet would run a name that starts like a formula.

@@ -32,8 +32,15 @@ def publish(folder: Path, experiment: Experiment, cells: list[Cell], command: st
 
     table = Table(experiment, cells)
     title = experiment.title or experiment.name
-    text = "\n".join(filter(None, [title, table.caption, aligned(table.psnr_rows()), experiment.notes]))
-    tables = {"csv": to_csv(table), "md": to_markdown(table), "tex": to_latex(table), "txt": text + "\n"}
+    text = "\n".join(
+        filter(None, [title, table.caption, aligned(table.psnr_rows()), experiment.notes])
+    )
+    tables = {
+        "csv": to_csv(table),
+        "md": to_markdown(table),
+        "tex": to_latex(table),
+        "txt": text + "\n",
+    }
     for suffix, content in tables.items():
         write_atomically(folder / f"{experiment.name}.{suffix}", content)
 

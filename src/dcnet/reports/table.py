@@ -32,7 +32,9 @@ def published_rows(table: str | None) -> list[dict[str, str]]:
 def key_of(cell: Cell) -> dict[str, str]:
     """The columns that identify a cell, spelt as in the published CSV."""
     mean = cell.settings.alpha.mean[0]
-    training = (f"{mean:g}", f"{cell.settings.alpha.spread_at(mean):g}") if cell.trained else ("", "")
+    training = (
+        (f"{mean:g}", f"{cell.settings.alpha.spread_at(mean):g}") if cell.trained else ("", "")
+    )
     testing = (f"{cell.results.alpha[cell.level]:g}", f"{cell.condition.spread:g}")
     values = (cell.settings.net.name, str(cell.results.facts["patterns"]), *training, *testing)
     return dict(zip(KEY_COLUMNS, values, strict=True))
@@ -127,7 +129,12 @@ class Table:
         rows = [["PSNR (dB), tested at", *map(self.heading, self.conditions)]]
         if self.experiment.published_best:
             best = [self.published(cell) for cell in self.row(self.labels[0])]
-            rows.append(["paper's best (STL-10)", *(f"{p.mean:.2f} ± {p.std:.2f}" if p else "" for p in best)])
+            rows.append(
+                [
+                    "paper's best (STL-10)",
+                    *(f"{p.mean:.2f} ± {p.std:.2f}" if p else "" for p in best),
+                ]
+            )
         return rows + [
             [label, *(text(self.at(label, condition)) for condition in self.conditions)]
             for label in self.labels
@@ -142,7 +149,9 @@ class Table:
 
         def gain(cell: Cell) -> str:
             found = self.gain(cell)
-            return f"{found[0]:+.2f} ± {found[1]:.2f}" if found and cell.label != self.baseline else ""
+            return (
+                f"{found[0]:+.2f} ± {found[1]:.2f}" if found and cell.label != self.baseline else ""
+            )
 
         def difference(cell: Cell) -> str:
             paper = self.published(cell)
@@ -166,6 +175,9 @@ class Table:
         facts = [(label, self.row(label)[0].results.facts) for label in self.labels]
         tables["Cost"] = [
             ["", "parameters", "ms an image"],
-            *([k, f"{f['parameters']:,}", f"{1000 * f['seconds_per_image']:.2f}"] for k, f in facts),
+            *(
+                [k, f"{f['parameters']:,}", f"{1000 * f['seconds_per_image']:.2f}"]
+                for k, f in facts
+            ),
         ]
         return tables

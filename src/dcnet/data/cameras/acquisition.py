@@ -45,13 +45,19 @@ class Acquisition:
     def __post_init__(self) -> None:
         count, bins = self.plus.shape
         if self.minus is not None and self.minus.shape != self.plus.shape:
-            raise DcnetError(f"There are {self.plus.shape} plus and {self.minus.shape} minus readings.")
+            raise DcnetError(
+                f"There are {self.plus.shape} plus and {self.minus.shape} minus readings."
+            )
         if self.wavelengths is not None and self.wavelengths.shape != (bins,):
-            raise DcnetError(f"There are {self.wavelengths.size} wavelengths for {bins} spectral bins.")
+            raise DcnetError(
+                f"There are {self.wavelengths.size} wavelengths for {bins} spectral bins."
+            )
         if self.indices is not None and self.indices.shape != (count,):
             raise DcnetError(f"There are {self.indices.size} pattern indices for {count} patterns.")
         if count < 16 or bins == 0:
-            raise DcnetError(f"Only {count if bins else 0} patterns were read; at least 16 are needed.")
+            raise DcnetError(
+                f"Only {count if bins else 0} patterns were read; at least 16 are needed."
+            )
 
 
 def from_labelled_rows(

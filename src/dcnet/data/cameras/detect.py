@@ -1,7 +1,9 @@
 """Finds the reader for a path."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,22 @@ def run_of(path: Path) -> Path:
     if onepix.is_member(path):
         return path.with_name(onepix.MEMBER.sub(r"\1", path.name))
     return path
+
+
+def distinct_runs(paths: Iterable[Path]) -> dict[str, Path]:
+    """One path for each run, under a name of its own."""
+    runs: dict[Path, Path] = {}
+    for path in paths:
+        try:
+            runs.setdefault(run_of(path).absolute(), path)
+        except (DcnetError, OSError):
+            runs[path] = path  # Reading it will say what is wrong, without stopping the others.
+    names: dict[str, Path] = {}
+    for run, path in runs.items():
+        stem = run.stem if run.is_file() else run.name
+        options = chain([stem], (f"{stem}-{number}" for number in count(2)))
+        names[next(name for name in options if name not in names)] = path
+    return names
 
 
 def _member_of(folder: Path) -> Path:
@@ -83,8 +101,12 @@ def _read_text(path: Path, layout: str) -> Acquisition:
 
 def _read_arrays(format: str, arrays: dict[str, StoredArray], layout: str) -> Acquisition:
     """One array of readings, or two named like plus and minus, with any wavelengths."""
-    spectrum = next((n for n in arrays if n.lower() in ("wavelengths", "wavelength", "lambda")), None)
-    names = [name for name in arrays if name != spectrum and np.prod(arrays[name].shape) >= 16]
+    spectrum = next(
+        (n for n in arrays if n.lower() in ("wavelengths", "wavelength", "lambda")), None
+    )
+    names = [name for name in arrays if name != spectrum]
+    if len(names) > 1:
+        names = [name for name in names if np.prod(arrays[name].shape) >= 16]
     if (halves := _named_halves(names)) and len(names) == 2:
         acquisition = from_halves(format, *(arrays[n].read(MOST_READINGS // 2) for n in halves))
     elif len(names) == 1:
@@ -95,5 +117,7 @@ def _read_arrays(format: str, arrays: dict[str, StoredArray], layout: str) -> Ac
             "at least 16 readings, or two named plus and minus."
         )
     if spectrum:
-        return replace(acquisition, wavelengths=arrays[spectrum].read(1 << 16).ravel().astype(float))
+        return replace(
+            acquisition, wavelengths=arrays[spectrum].read(1 << 16).ravel().astype(float)
+        )
     return acquisition

@@ -22,7 +22,9 @@ def interpret(format: str, values: np.ndarray, layout: str) -> Acquisition:
     if values.size < 16 or values.ndim > 3:
         raise DcnetError(f"An array of shape {values.shape} cannot be a run of readings.")
     if np.isfinite(values).mean() < 0.9:
-        raise DcnetError(f"{1 - np.isfinite(values).mean():.0%} of the readings are NaN or infinite.")
+        raise DcnetError(
+            f"{1 - np.isfinite(values).mean():.0%} of the readings are NaN or infinite."
+        )
     values[~np.isfinite(values)] = np.nan
     if np.nanmin(values) == np.nanmax(values):
         raise DcnetError(f"Every reading is {np.nanmax(values):g}: the file holds no signal.")
@@ -39,7 +41,9 @@ def interpret(format: str, values: np.ndarray, layout: str) -> Acquisition:
         if layout == "pairs" or (layout == "auto" and _are_halves(left, right)):
             return from_halves(format, left, right)
         if layout == "auto":
-            raise DcnetError(f"The two columns do not look like plus and minus halves. Say {_CHOICES}.")
+            raise DcnetError(
+                f"The two columns do not look like plus and minus halves. Say {_CHOICES}."
+            )
 
     rows = values.reshape(len(values), -1)
     series, middle = rows.sum(1), len(rows) // 2
@@ -47,7 +51,9 @@ def interpret(format: str, values: np.ndarray, layout: str) -> Acquisition:
     stacked = not interleaved and _are_halves(series[:middle], series[-middle:])
     if layout == "pairs" or (layout == "auto" and (interleaved or stacked)):
         if len(rows) % 2:
-            raise DcnetError(f"{len(rows)} is an odd count for plus and minus pairs. Is the file truncated?")
+            raise DcnetError(
+                f"{len(rows)} is an odd count for plus and minus pairs. Is the file truncated?"
+            )
         return from_halves(format, *(np.split(rows, 2) if stacked else (rows[0::2], rows[1::2])))
     return Acquisition(format, rows, signed=_is_signed(series, layout))
 
@@ -69,7 +75,9 @@ def _are_halves(first: np.ndarray, second: np.ndarray) -> bool:
     all_on = abs(sums[0] - np.nanmedian(sums)) < 0.35 * abs(differences[0]) >= 0.3 * contrast[-1]
     steady = np.square(scatter[:-2]).sum() < 0.1 * np.square(contrast[:-2]).sum()
     centred = np.nanmedian(first) < 0.5 * np.nanmedian(abs(first))
-    return bool((all_on or steady) and not centred and abs(np.nanmedian(sums)) > np.median(contrast))
+    return bool(
+        (all_on or steady) and not centred and abs(np.nanmedian(sums)) > np.median(contrast)
+    )
 
 
 def _is_signed(series: np.ndarray, layout: str) -> bool:
@@ -91,14 +99,18 @@ def _is_table(values: np.ndarray, layout: str) -> bool:
     if values.shape[0] != values.shape[1] or layout == "pairs":
         return False
     # The all-on spectrum is bright throughout; in a table, only the corner is.
-    return not np.nanmedian(values[0]) > 1.3 * np.nanmedian(values[2:]) > 0.3 * np.nanmedian(values[0])
+    return (
+        not np.nanmedian(values[0]) > 1.3 * np.nanmedian(values[2:]) > 0.3 * np.nanmedian(values[0])
+    )
 
 
 def _from_table(format: str, table: np.ndarray, layout: str) -> Acquisition:
     """A table (h, w, bins), with zeros where nothing was measured."""
     height, width = table.shape[:2]
     if any(side < 16 or side & (side - 1) for side in (height, width)):
-        raise DcnetError(f"An array of shape {table.shape} is not a table of Hadamard coefficients.")
+        raise DcnetError(
+            f"An array of shape {table.shape} is not a table of Hadamard coefficients."
+        )
     measured = np.nan_to_num(table).any(2)
     signed = _is_signed(table[measured].sum(1) * (1 if measured[0, 0] else np.nan), layout)
     return Acquisition(

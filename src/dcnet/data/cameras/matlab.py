@@ -34,7 +34,10 @@ def read_halves(path: Path) -> Acquisition:
     """Read `…_pos_data.mat` and `…_neg_data.mat`, given either. Unmeasured patterns are zeros."""
     cubes = []
     for half in ("pos", "neg"):
-        file, name = path.with_name(HALF.sub(rf"\1_{half}_data.mat", path.name)), f"F_WT_lambda_{half}"
+        file, name = (
+            path.with_name(HALF.sub(rf"\1_{half}_data.mat", path.name)),
+            f"F_WT_lambda_{half}",
+        )
         arrays = list_arrays(file)
         if name not in arrays or len(arrays[name].shape) < 2:
             raise DcnetError(f"{file} has no array {name} of shape (n, n, wavelengths).")

@@ -14,10 +14,10 @@ _CALIBRATION = ("gain", "dark", "read_noise")
 
 def write(path: Path, acquisition: Acquisition, truth: np.ndarray) -> None:
     """Write split readings of known patterns, with the scene that they were simulated from."""
-    assert acquisition.minus is not None and acquisition.detector
+    assert acquisition.minus is not None
     arrays = {"plus": acquisition.plus[:, 0], "minus": acquisition.minus[:, 0]}
-    attributes = {"shape": acquisition.shape, "basis": acquisition.basis}
-    attributes |= dict(zip(_CALIBRATION, acquisition.detector, strict=True))  # type: ignore[arg-type]
+    calibration = dict(zip(_CALIBRATION, acquisition.detector or (), strict=False))
+    attributes = {"shape": acquisition.shape, "basis": acquisition.basis, **calibration}
     write_hdf5(path, {**arrays, "indices": acquisition.indices, "truth": truth}, attributes)
 
 
@@ -34,7 +34,9 @@ def read(path: Path) -> Acquisition:
     with reading(path), h5py.File(path, "r") as file:
         attributes = dict(file.attrs)
         check_version(path, attributes.get("format_version"))
-        plus, minus = (arrays[name].read(MOST_READINGS // 2).astype(float) for name in ("plus", "minus"))
+        plus, minus = (
+            arrays[name].read(MOST_READINGS // 2).astype(float) for name in ("plus", "minus")
+        )
         height, width = map(int, attributes["shape"])
         gain = float(attributes.get("gain", 0))
         dark, read_noise = (float(attributes.get(name, 0)) for name in _CALIBRATION[1:])

@@ -41,11 +41,17 @@ def read(path: Path) -> Acquisition:
     found = re.search(r"^\s*imaging[ _]method\s*:\s*(\w+)", header, re.IGNORECASE | re.MULTILINE)
     method = found[1] if found else "not stated"
     renamed = path.with_name(f"patterns_order_{stamp}.npy").exists()
-    labels = [str(label) for label in array("patterns_order" if renamed else "pattern_order", "U").flat]
-    if "fourier" in method.lower() or any(re.match(r"(pos|neg)[ri]\(|[pn](real|im)", x) for x in labels):
+    labels = [
+        str(label) for label in array("patterns_order" if renamed else "pattern_order", "U").flat
+    ]
+    if "fourier" in method.lower() or any(
+        re.match(r"(pos|neg)[ri]\(|[pn](real|im)", x) for x in labels
+    ):
         raise DcnetError("This is a phase-shift Fourier scan, not split Hadamard readings.")
     if method.lower() not in _BASES:
-        raise DcnetError(f"The imaging method is {method}, not HadamardWalshSplit or HadamardSplit.")
+        raise DcnetError(
+            f"The imaging method is {method}, not HadamardWalshSplit or HadamardSplit."
+        )
     parsed = [match.groups() for label in labels if (match := _LABEL.fullmatch(label.strip()))]
     if len(parsed) < max(1, len(labels)):
         raise DcnetError("The pattern labels are not all like Hpos(u,v) or Hneg(u,v).")

@@ -18,11 +18,15 @@ MEMBER = re.compile(r"(.*)_(spectraldata\.npz|metadata\.json|had_reco\.npz)", re
 def read(path: Path) -> Acquisition:
     """Read the run that `path`, any one of its files, belongs to."""
     stem = MEMBER.sub(r"\1", path.name)
-    data, metadata = (path.with_name(f"{stem}_{end}") for end in ("spectraldata.npz", "metadata.json"))
+    data, metadata = (
+        path.with_name(f"{stem}_{end}") for end in ("spectraldata.npz", "metadata.json")
+    )
     if path.name.lower().endswith("had_reco.npz") and not data.exists():
         raise DcnetError(f"This is SPAS's finished image cube, not readings. Give {data.name}.")
     with reading(metadata):
-        records = {entry.get("class_description"): entry for entry in json.loads(read_text(metadata))}
+        records = {
+            entry.get("class_description"): entry for entry in json.loads(read_text(metadata))
+        }
         if "Acquisition parameters" not in records:
             raise DcnetError(f"{metadata} has no 'Acquisition parameters'.")
         parameters = records["Acquisition parameters"]
@@ -35,7 +39,9 @@ def read(path: Path) -> Acquisition:
     if not prefix.lower().startswith("walsh") or "_inv" in prefix.lower():
         raise DcnetError(f"The scan mode {prefix!r} is not split Walsh patterns.")
     if masked:
-        raise DcnetError("The run scans a free-form region (mask_index), to which no image prior applies.")
+        raise DcnetError(
+            "The run scans a free-form region (mask_index), to which no image prior applies."
+        )
     if named := re.search(r"(\d+)x\1", prefix):
         side = side if side > 1 else int(named[1])
     arrays = list_arrays(data)
@@ -62,6 +68,9 @@ def read_calibration(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     gain, dark, read_noise = (
         arrays[name].read(1 << 16).astype(float).ravel() for name in ("k", "mu", "sigma")
     )
-    if not len(gain) == len(dark) == len(read_noise) or not np.isfinite([gain, dark, read_noise]).all():
+    if (
+        not len(gain) == len(dark) == len(read_noise)
+        or not np.isfinite([gain, dark, read_noise]).all()
+    ):
         raise DcnetError(f"In {path}, k, mu and sigma must be finite and of one length.")
     return gain, dark, read_noise

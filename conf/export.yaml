@@ -1,0 +1,29 @@
+defaults:
+  - dataset: photos
+  - sampling: default
+  - alpha: default
+  - detector: ideal
+  - protocol: physical
+  - prior: auto
+  - net: universal
+  - command
+  - _self_
+
+what: patterns     # patterns, readings or onnx
+scale: 1           # patterns: mirrors along the side of one pixel
+scene: null        # readings: an image file; by default, the first test image
+checkpoint: null   # a run folder; what you do not override comes from that run
+seed: 0
+
+alpha:
+  spread: 0
+
+hydra:
+  help:
+    header: |
+      dcnet-export writes files for a lab: the patterns for a mirror device, simulated readings
+      to rehearse with, or a method as an ONNX model.
+
+        dcnet-export what=patterns sampling.M=1024 scale=12
+        dcnet-export what=readings scene=chart.png alpha.mean=10
+        dcnet-export what=onnx sampling.order=zigzag

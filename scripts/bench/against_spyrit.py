@@ -1,0 +1,143 @@
+"""dcnet beside SPyRiT at M = 1024, with SPyRiT at its best batch size and the same allocator."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import spyrit_models
+import torch
+from spyrit.core.nnet import ConvNet, Unet
+from timing import Row, command, seconds
+
+from dcnet.cli.app import run_settings
+from dcnet.experiments.objective import Objective, make_optimizer
+from dcnet.experiments.ranks import Ranks
+from dcnet.experiments.setup import Setup, prior_of
+from dcnet.experiments.trainer import Trainer
+from dcnet.optics.bases import make_basis
+from dcnet.runtime import seeded
+
+ALPHA = 50.0
+BATCHES = (1, 4, 8, 16, 64)
+IMAGES = 256
+# The small CNN's multiplications and additions for one image.
+FORWARD_FLOP, TRAINING_FLOP = 66e6, 155e6
+
+
+def _rate(times: dict, name: str) -> float:
+    return max(key[1] / time for key, time in times.items() if key[0] == name)
+
+
+def _our_training(optimizer: str) -> Callable[[], object]:
+    setup = Setup(
+        run_settings(
+            "device=cpu", f"train.optimizer={optimizer}", "train.images=1e9", command="train"
+        )
+    )
+    method, train = setup.method(), setup.settings.train
+    trainer = Trainer(setup, method, Path(optimizer), Ranks())
+    objective = Objective(method, train, setup.settings.protocol)
+    return partial(trainer.run_block, objective, make_optimizer(method, train), 0, trainer.steps)
+
+
+def rows() -> Iterator[Row]:
+    square = torch.randn(2048, 2048)
+    ceiling = 2 * 2048**3 / seconds({0: lambda: square @ square})[0]
+    yield Row("Matrix-product ceiling", ceiling / 1e9, "GFLOP/s")
+
+    setup = Setup(run_settings("device=cpu"))
+    patterns, camera = setup.patterns, setup.camera(ALPHA)
+    covariance = prior_of(setup.images, setup.settings).covariance
+    images = setup.images.view(setup.images.sources.test[:IMAGES])
+    plus, minus, _ = camera.read(images, seeded(0))
+    counts = spyrit_models.interleaved(plus, minus)
+
+    theirs = spyrit_models.dcnet(patterns, covariance, ALPHA, ConvNet())
+    adam = torch.optim.Adam(theirs.denoi.parameters())
+
+    def their_step(batch: int) -> None:
+        adam.zero_grad()
+        (theirs(images[:batch, None]) - images[:batch, None]).square().mean().backward()
+        adam.step()
+
+    calls = {("peer", batch): partial(their_step, batch) for batch in BATCHES[1:]}
+    times = seconds(calls | {(name, IMAGES): _our_training(name) for name in ("adam", "soap")})
+    for name in ("adam", "soap"):
+        share = f"{_rate(times, name) * TRAINING_FLOP / ceiling:.0%} of the ceiling"
+        yield Row(
+            f"DC-Net training, {name}",
+            _rate(times, name),
+            "images/s",
+            _rate(times, "peer"),
+            remark=share,
+        )
+
+    @torch.no_grad()
+    def race(net: str, peer: torch.nn.Module, batches: tuple[int, ...]) -> dict:
+        method = Setup(run_settings("device=cpu", f"net={net}")).method()
+
+        def ours(batch: int) -> None:
+            method(camera.detector.calibrate(patterns, plus[:batch], minus[:batch]))
+
+        calls = {
+            ("peer", batch): partial(peer.eval().reconstruct, counts[:batch]) for batch in batches
+        }
+        return seconds(calls | {("ours", batch): partial(ours, batch) for batch in (1, IMAGES)})
+
+    times = race("dcnet", theirs, BATCHES)
+    share = f"{_rate(times, 'ours') * FORWARD_FLOP / ceiling:.0%} of the ceiling"
+    yield Row(
+        "DC-Net reconstruction",
+        _rate(times, "ours"),
+        "images/s",
+        _rate(times, "peer"),
+        remark=share,
+    )
+    yield Row("DC-Net, one image", 1e3 * times["ours", 1], "ms", 1e3 * times["peer", 1])
+
+    walsh = make_basis("walsh", patterns.shape)
+    pixels = walsh.inverse(walsh.inverse(covariance).flatten(1).T).flatten(1)
+    times = race("dsc_exact", spyrit_models.tikhonet(patterns, pixels, ALPHA), BATCHES[:3])
+    yield Row("dsc_exact against TikhoNet", _rate(times, "ours"), "images/s", _rate(times, "peer"))
+    times = race("universal", spyrit_models.dcnet(patterns, covariance, ALPHA, Unet()), BATCHES)
+    yield Row(
+        "universal against DC-Net with U-Net",
+        _rate(times, "ours"),
+        "images/s",
+        _rate(times, "peer"),
+    )
+
+
+_SPYRIT_FIRST_IMAGE = """
+import torch
+from spyrit.core import meas, noise, prep, recon
+covariance = torch.load("covariance.pt")
+camera = meas.HadamSplit2d(128, 4096, covariance.diag().view(128, 128), noise_model=noise.Poisson(10))
+with torch.no_grad():
+    recon.DCNet(camera, prep.UnsplitRescale(10), covariance)(torch.rand(1, 1, 128, 128))
+"""
+
+
+def first_image_rows() -> Iterator[Row]:
+    """From a new process to one 128 x 128 image, with the statistics of both already on disk."""
+    # The time does not depend on the covariance's values.
+    torch.save(torch.diag(1 + torch.rand(128 * 128)), "covariance.pt")
+    peer, peer_megabytes = command("python", "-c", _SPYRIT_FIRST_IMAGE)
+    Path("covariance.pt").unlink()
+    words = (
+        "dcnet-eval",
+        "device=cpu",
+        "dataset.size=128",
+        "dataset.test_images=1",
+        "alpha.mean=10",
+    )
+    command(*words, "seed=1")
+    ours, megabytes = command(*words)
+    yield Row(
+        "Start to first image, 128 x 128",
+        ours,
+        "s",
+        peer,
+        megabytes,
+        f"SPyRiT: {peer_megabytes:.0f} MB",
+    )

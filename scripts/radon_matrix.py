@@ -1,0 +1,19 @@
+"""Writes the matrix of a limited-angle tomography scan, for sampling.basis=matrix.
+
+python scripts/radon_matrix.py radon.npy
+"""
+
+import sys
+
+import numpy as np
+from skimage.transform import radon
+
+SIDE = 32
+ANGLES = np.linspace(0, 120, 24, endpoint=False)
+
+pixels = np.eye(SIDE * SIDE).reshape(-1, SIDE, SIDE)
+rays = np.stack([radon(pixel, ANGLES, circle=False).T.ravel() for pixel in pixels], axis=1)
+# Rays that miss the image, or only graze a corner, measure nothing.
+rays = rays[rays.sum(1) > 1]
+np.save(sys.argv[1], (rays / rays.max()).astype(np.float32))
+print(f"Wrote {len(rays)} rays through {SIDE} x {SIDE} pixels to {sys.argv[1]}")

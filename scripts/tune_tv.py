@@ -1,0 +1,46 @@
+"""Chooses the constants of conf/net/tv.yaml on validation images.
+
+python scripts/tune_tv.py dataset=array dataset.path=images.npz
+"""
+
+import math
+import sys
+
+import numpy as np
+
+from dcnet.cli.app import prepare_process, reporting_errors, run_settings
+from dcnet.experiments.evaluation import score
+from dcnet.experiments.setup import Setup
+from dcnet.runtime import seeded
+
+LEVELS = [2, 10, 50, 2500]
+WEIGHTS = np.geomspace(0.002, 1, 10)
+IMAGES = 48
+
+
+def main(overrides: list[str]) -> None:
+    setup = Setup(run_settings("net=tv", "sampling.M=512", f"alpha.mean={LEVELS}", *overrides))
+    sources = setup.images.sources.train[setup.images.validation_indices[:IMAGES]]
+    method, scores = setup.method(), []
+    for weight in WEIGHTS:
+        method.scale, method.floor = 0.0, weight
+        scores.append(score(setup, method, sources).psnr.mean(1))
+    noises, best = [], []
+    for alpha, curve in zip(LEVELS, np.transpose(scores), strict=True):
+        measured = setup.camera(alpha).expose(setup.images.view(sources), seeded(0)).measurement
+        noises.append(
+            float(measured.divided_by(method.estimator(measured)).coefficient_noise().median())
+        )
+        # The top of the parabola through the best three points.
+        near = np.argsort(curve)[-3:]
+        a, b, _ = np.polyfit(np.log(WEIGHTS[near]), curve[near], 2)
+        best.append(math.exp(-b / (2 * a)))
+        print(f"alpha {alpha}: noise {noises[-1]:.4f}, weight {best[-1]:.4f}, {curve.max():.2f} dB")
+    power, log_scale = np.polyfit(np.log(noises), np.log(best), 1)
+    print(f"scale: {math.exp(log_scale):.2f}\npower: {power:.2f}")
+
+
+if __name__ == "__main__":
+    prepare_process()
+    with reporting_errors():
+        main(sys.argv[1:])

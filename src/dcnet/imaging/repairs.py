@@ -1,0 +1,81 @@
+"""Mends what real cameras do to split readings. Every rule is independent of the units."""
+
+import numpy as np
+
+from dcnet.data.cameras.acquisition import ADC_CEILING
+from dcnet.imaging.noise import scatter
+
+_BLOCK = 64
+
+
+def baseline(series: np.ndarray) -> np.ndarray:
+    """The slow part of a series (M,): a line through the medians of blocks. It ignores NaN."""
+    times = np.flatnonzero(np.isfinite(series))
+    size = min(len(times), max(_BLOCK, len(times) // 256))
+    blocks = times[: len(times) // size * size].reshape(-1, size)
+    return np.interp(np.arange(len(series)), blocks.mean(1), np.median(series[blocks], axis=1))
+
+
+def mend_halves(plus: np.ndarray, minus: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """Rebuild clipped and failed readings (M, bins) from the other half of their pair.
+
+    The halves of every pair sum to the same light. A reading at the file's maximum, or at zero,
+    is faulty if its pair falls short of that. Where both halves are faulty, both become NaN.
+
+    Returns:
+        The plus and minus readings, and the number of pairs with a fault.
+    """
+    halves = np.stack([plus, minus])
+    if (ceiling := np.nanmax(halves)) == ADC_CEILING:
+        halves[halves == ceiling] = np.nan
+    sums = halves.sum(0)
+    known = np.isfinite(sums)
+    if not known.any():
+        return halves[0], halves[1], len(sums)
+    sample = sums[:: len(sums) // 512 + 1]
+    typical = (
+        np.median(sample, 0)
+        if known.all()
+        else np.ma.median(np.ma.masked_invalid(sample), 0).filled(np.nan)
+    )
+    filled = np.where(known, sums, np.nan_to_num(typical))
+    total = filled.sum(1)
+    trend = baseline(total)
+    expected = np.outer(trend / (np.median(trend) or 1), typical)
+    margin = 6 * np.sqrt(scatter(filled[:1024].T))
+
+    short = sums < expected - margin
+    halves[short & ((halves == ceiling) | (halves == 0))] = np.nan
+    # A pair far from its neighbours, with neither half to blame: the lamp or the mirrors failed.
+    wild = abs(total - trend) > np.maximum(0.3 * abs(trend), 8 * np.sqrt(scatter(total)))
+    halves[:, wild & np.isfinite(halves).all((0, 2))] = np.nan
+
+    missing = np.isnan(halves)
+    if missing.any():
+        halves = np.where(missing, expected - halves[::-1], halves)
+    return halves[0], halves[1], int(missing.any((0, 2)).sum())
+
+
+def drift(light: np.ndarray) -> np.ndarray | None:
+    """The source's brightness over its first value (M,), if `light` (M,) shows a clear change."""
+    trend = baseline(light)
+    uncertainty = 1.25 * np.sqrt(scatter(light) / _BLOCK)
+    if trend.min() < 30 * uncertainty or np.ptp(trend) <= max(10 * uncertainty, 1e-3 * trend[0]):
+        return None
+    return trend / trend[0]
+
+
+def offset(values: np.ndarray, strength: np.ndarray, degree: int) -> np.ndarray | None:
+    """A clear bias of the differences (bands, M), as a polynomial in time.
+
+    A constant bias between plus and minus lands wholly in pixel (0, 0). It is read from the
+    patterns that hold the least signal, and removed only when it is five times its uncertainty.
+    """
+    quiet = strength <= np.quantile(strength[np.isfinite(strength)], 0.6)
+    terms = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(strength)), degree)
+    weights = strength[quiet] ** -0.25
+    design, targets = terms[quiet] * weights[:, None], values[:, quiet] * weights
+    fit = targets @ np.linalg.pinv(design).T
+    explained = fit.sum(0) @ design.T
+    left = np.square(targets.sum(0) - explained).mean()
+    return fit @ terms.T if np.square(explained).sum() > 25 * (1 + degree / 2) * left else None

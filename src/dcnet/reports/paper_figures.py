@@ -1,0 +1,127 @@
+"""The paper's Figs. 1, 3, 5 and 6, on any data set."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from dcnet.experiments.metrics import on_truth_scale, peak_of, psnr
+from dcnet.experiments.setup import Setup, prior_of
+from dcnet.methods.intensity import Rescaled, maximum
+from dcnet.optics.camera import Camera, Source
+from dcnet.reports.drawing import Panel, sheet
+from dcnet.runtime import seeded
+
+_MOST_IMAGES = 2000
+
+
+def sample_images(setup: Setup, count: int = _MOST_IMAGES) -> Tensor:
+    """The first test images, (K, h, w)."""
+    return setup.images.view(setup.images.sources.test[:count])
+
+
+def _source(setup: Setup) -> str:
+    return f"{setup.settings.dataset.name} test images, M = {len(setup.patterns)}"
+
+
+def measurements(setup: Setup) -> Figure:
+    """Fig. 1: an image, its transform, the measured part, and that part at α = 10."""
+    [image], patterns = sample_images(setup, 1), setup.patterns
+    noisy = Camera(patterns, Source(10.0)).expose(image, seeded("figure 1")).measurement.values / 10
+    transforms = {
+        "transform": patterns.basis.forward(image),
+        "subsampled": patterns.zero_fill(patterns.forward(image)),
+        "subsampled, α = 10": patterns.zero_fill(noisy),
+    }
+    panels = [
+        Panel(values.abs().log1p().view_as(image).numpy(), title, limits=(0, 6), colours="magma")
+        for title, values in transforms.items()
+    ]
+    return sheet([[Panel(image.numpy(), "image"), *panels]], f"log(1 + |y|); {_source(setup)}", 2.4)
+
+
+def intensity_error(setup: Setup) -> Figure:
+    """Fig. 3: the relative error on α, for Eq. 24 and for the rescaled estimate."""
+    images, prior = sample_images(setup), prior_of(setup.images, setup.settings)
+    errors: dict[str, list[np.ndarray]] = {"Eq. 24": [], "flux, then rescaled": []}
+    labels = []
+    for ratio in (1 / 8, 1 / 4):
+        patterns = setup.patterns_with(M=None, ratio=ratio)
+        bound = prior.bind(patterns)
+        for alpha in (5.0, 50.0, 2500.0):
+            measured = (
+                Camera(patterns, Source(alpha)).expose(images, seeded("figure 3")).measurement
+            )
+            estimators = (maximum, Rescaled(lambda _, bound=bound: bound))  # type: ignore[misc]
+            for boxes, estimator in zip(errors.values(), estimators, strict=True):
+                boxes.append(100 * (estimator(measured).numpy() / alpha - 1))
+            labels.append(f"α = {alpha:g}\nM = {len(patterns)}")
+    figure = Figure(figsize=(9, 4.4), layout="constrained")
+    axes, places = figure.subplots(), np.arange(len(labels))
+    for side, (name, boxes) in enumerate(errors.items()):
+        axes.boxplot(
+            boxes,
+            positions=places + 0.36 * side - 0.18,
+            widths=0.3,
+            label=name,
+            patch_artist=True,
+            boxprops={"facecolor": f"C{side}"},
+            medianprops={"color": "black"},
+            flierprops={"marker": ".", "markersize": 2},
+        )
+    axes.axhline(0, color="0.6", zorder=0)
+    axes.set_xticks(places, labels)
+    axes.set(
+        ylabel="error on α (%)", title=f"{len(images)} {setup.settings.dataset.name} test images"
+    )
+    axes.legend(frameon=False)
+    return figure
+
+
+def denoising(setup: Setup) -> Figure:
+    """Fig. 5: completion alone, with diagonal denoising and with exact denoising, at α = 7."""
+    protocol, camera = setup.settings.protocol, setup.camera(7.0)
+    exposure = replace(camera, source=Source(7.0)).expose(
+        sample_images(setup, 2), seeded("figure 5")
+    )
+    rows = [[Panel(truth.numpy(), "truth")] for truth in exposure.truth]
+    for title, linear in {"SC": "sc", "diagonal DSC": "dsc", "exact DSC": "dsc_exact"}.items():
+        spec = {"method": "chain", "intensity": "maximum", "linear": linear}
+        result = setup.builder.method(spec, protocol.intensity)(exposure.measurement)
+        images = on_truth_scale(result, exposure.alpha, protocol)[0]
+        scores = psnr(images, exposure.truth, peak_of(exposure.truth, protocol))
+        for row, image, score in zip(rows, images, scores, strict=True):
+            row.append(Panel(image.numpy(), title, f"{score:.2f} dB"))
+    return sheet(rows, f"α = 7; {_source(setup)}, protocol {protocol.name}", 2.2)
+
+
+def coefficients(setup: Setup) -> Figure:
+    """Fig. 6: the joint distribution of the two most correlated of the first 64 coefficients."""
+    values = setup.patterns.forward(sample_images(setup))[:, 1:64]
+    correlations = torch.corrcoef(values.T).fill_diagonal_(0)
+    pair = divmod(int(correlations.abs().argmax()), len(correlations))
+    x, y = values[:, pair].numpy().T
+    names = [
+        f"coefficient {divmod(int(setup.patterns.indices[i + 1]), setup.patterns.shape[1])}"
+        for i in pair
+    ]
+    figure = Figure(figsize=(6, 6), layout="constrained")
+    axes = figure.subplot_mosaic("t.;jr", width_ratios=[4, 1], height_ratios=[1, 4])
+    axes["j"].plot(x, y, ".", ms=3, alpha=0.5)
+    slope, intercept = np.polyfit(x, y, 1)
+    axes["j"].axline(
+        (0, intercept), slope=slope, color="C3", label=f"correlation {correlations[pair]:.2f}"
+    )
+    axes["j"].set(xlabel=names[0], ylabel=names[1])
+    axes["j"].legend(frameon=False)
+    axes["t"].hist(x, 50)
+    axes["r"].hist(y, 50, orientation="horizontal")
+    axes["t"].set(
+        xlim=axes["j"].get_xlim(),
+        xticks=[],
+        title=f"{len(x)} {setup.settings.dataset.name} test images",
+    )
+    axes["r"].set(ylim=axes["j"].get_ylim(), yticks=[])
+    return figure

@@ -1,0 +1,66 @@
+"""Two figures of the authors' slides."""
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from PIL import Image
+
+from dcnet.data.photos import photo_path
+from dcnet.experiments.metrics import psnr
+from dcnet.experiments.setup import Setup
+from dcnet.methods.base import Method
+from dcnet.optics.bases import make_basis
+from dcnet.optics.camera import Camera
+from dcnet.reports.drawing import Panel, sheet
+from dcnet.reports.paper_figures import sample_images
+from dcnet.runtime import seeded
+
+_READ_NOISE = 0.5
+
+
+def noise_gain(setup: Setup) -> Figure:
+    """With the same noise σ² on each of N readings, a raster pixel has σ², a Hadamard one σ² / N."""
+    [image] = sample_images(setup, 1)
+    noise = _READ_NOISE * torch.randn(image.numel(), generator=seeded("noise gain"))
+    panels = [Panel(image.numpy(), "truth")]
+    for title, name in {"raster scan": "raster", "Hadamard": "walsh"}.items():
+        basis = make_basis(name, setup.images.shape)
+        result = basis.inverse(basis.forward(image) + noise)
+        gain = _READ_NOISE**2 / (result - image).square().mean()
+        panels.append(Panel(result.numpy(), title, f"variance σ² / {gain:.0f}"))
+    return sheet(
+        [panels],
+        f"N = {image.numel()} readings, each with Gaussian noise of σ = {_READ_NOISE}",
+        2.6,
+    )
+
+
+@torch.no_grad()
+def microscopy(camera: Camera, methods: dict[str, Method], device: torch.device) -> Figure:
+    """Methods on scikit-image's stained colon section, one colour channel at a time."""
+    photo = Image.open(photo_path("ihc.png")).convert("RGB").crop((0, 0, 256, 256))
+    pixels = np.array(photo.resize(camera.patterns.shape[::-1], Image.Resampling.BILINEAR))
+    truth = torch.from_numpy(pixels).permute(2, 0, 1) / 255
+    measured = camera.expose(truth, seeded("microscopy")).measurement.map(lambda t: t.to(device))
+    columns = {"truth": truth} | {
+        name: method(measured).image.cpu() for name, method in methods.items()
+    }
+    rows = [
+        [Panel(image.permute(1, 2, 0).clamp(0, 1).numpy(), name) for name, image in columns.items()]
+    ]
+    for channel, colour in enumerate(["red", "green", "blue"]):
+        notes = [
+            colour,
+            *(f"{psnr(image, truth)[channel]:.2f} dB" for image in list(columns.values())[1:]),
+        ]
+        rows.append(
+            [
+                Panel(i[channel].numpy(), note=n)
+                for i, n in zip(columns.values(), notes, strict=True)
+            ]
+        )
+    return sheet(
+        rows,
+        f"scikit-image's immunohistochemistry; M = {len(camera.patterns)}, noiseless, peak 1",
+        1.9,
+    )

@@ -1,0 +1,87 @@
+import camera_files as files
+import numpy as np
+import pytest
+import torch
+from support import correlation, patterns_of, relative_error, setup_of, stored
+
+from dcnet import DcnetError, Reconstructor
+from dcnet.imaging.noise import estimate_variance
+from dcnet.imaging.spectrum import spectrum_model
+
+
+@pytest.mark.parametrize("name", ["ala1_181125", "usaf1_271125"])
+@pytest.mark.parametrize("count", [512, 1024])
+def test_real_files(dcnet, reference_data, name, count):
+    path = reference_data / f"camera/{name}.txt"
+    readings = np.array(path.read_text().replace(",", ".").split(), float)
+    walsh, order, full = files.matrix("walsh", 64), tuple(files.zigzag(64).T), np.zeros((64, 64))
+    full[order] = readings[0::2] - readings[1::2]
+    reference, cut = walsh.T @ full @ walsh, full.copy()
+    cut[order[0][count:], order[1][count:]] = 0
+
+    def image(net):
+        dcnet("reconstruct", path, f"sampling.M={count}", f"net={net}", f"out={net}")
+        return stored(f"{net}/reconstruction.h5", "image")
+
+    def likeness(result):
+        return correlation(result.ravel()[1:], reference.ravel()[1:])
+
+    def explained(result):
+        unmeasured = full[order][count:]
+        return (
+            1
+            - np.square((walsh @ result @ walsh.T)[order][count:] - unmeasured).sum()
+            / np.square(unmeasured).sum()
+        )
+
+    result = image("universal")
+    print(f"{likeness(walsh.T @ cut @ walsh):.3f} {likeness(result):.3f} {explained(result):.3f}")
+    assert likeness(result) > likeness(walsh.T @ cut @ walsh) + 0.02
+    assert explained(result) > explained(image("sc"))
+
+
+@pytest.mark.parametrize("alpha", [2, 10])
+def test_unknown_units_cost_little(alpha):
+    images = setup_of().images
+    truths = images.view(images.sources.test[:12]).double().numpy()
+    counts = np.stack(
+        [
+            files.readings(f, "walsh", files.zigzag(64)[:1024], alpha, seed=i)[:, 0]
+            for i, f in enumerate(truths)
+        ]
+    )
+    calibrated = Reconstructor(M=1024, gain=1)(counts)
+    blind = Reconstructor(M=1024)(0.37 * counts + 80) / 0.37
+    blind_psnr, calibrated_psnr = (
+        -10 * np.log10(np.square(x / alpha - truths).mean((1, 2))).mean()
+        for x in (blind, calibrated)
+    )
+    assert blind_psnr > calibrated_psnr - 0.4 > 19
+
+
+def test_a_flickering_lamp_is_not_taken_for_noise():
+    rng, patterns = np.random.default_rng(0), patterns_of("walsh", 1024, (64, 64))
+    strength = spectrum_model(patterns).strength
+    values = rng.normal(size=(1, 1024)) * np.sqrt(np.nan_to_num(strength, posinf=0) + 100)
+    steady, flickering = (rng.normal(5000, scatter, (1, 1024)) for scatter in (10, 200))
+    assert estimate_variance(values, steady, spectrum_model(patterns)) == pytest.approx(
+        100, rel=0.2
+    )
+    assert estimate_variance(values, flickering, spectrum_model(patterns)) < 120
+
+
+def test_live_interface_returns_what_it_is_given():
+    truth = files.scene(16)
+    counts = files.readings(truth, "walsh", files.row_major(16))[:, 0]
+    reconstruct = Reconstructor(16, order=range(256), gain=1)
+    image, std = reconstruct.with_std(counts)
+    assert (
+        isinstance(image, np.ndarray)
+        and relative_error(image, 2000 * truth) < 0.04
+        and (std > 0).all()
+    )
+    stack = reconstruct(torch.from_numpy(counts).expand(2, 3, -1))
+    assert stack.shape == (2, 3, 16, 16) and stack[1, 2].equal(torch.from_numpy(image))
+    assert not reconstruct(np.zeros(512)).any() and not Reconstructor(16)(np.zeros(512)).any()
+    with pytest.raises(DcnetError, match="512 readings a frame"):
+        reconstruct(counts[:-2])

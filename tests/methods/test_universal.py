@@ -1,0 +1,111 @@
+"""The shipped weights."""
+
+import io
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import ROOT, setup_of, smooth_images, stored
+
+from dcnet.data.images import resize
+from dcnet.data.photos import photo_path
+from dcnet.experiments.evaluation import score
+from dcnet.experiments.metrics import on_truth_scale, psnr
+from dcnet.methods.fingerprints import among, fingerprints
+from dcnet.runtime import seeded
+
+
+def unusual_scenes():
+    down, across = np.mgrid[:256, :256] - 127.5
+    star = (np.sin(16 * np.arctan2(down, across)) > 0) * (np.hypot(down, across) < 120)
+    spots = 0.005 + sum(
+        np.exp(-((down - y) ** 2 + (across - x) ** 2) / 50)
+        for y, x in [(-70, 20), (30, -81), (55, 64)]
+    )
+    images = [Image.open(photo_path(name)).convert("L") for name in ("ihc.png", "cell.png")]
+    images += [Image.fromarray((250 * drawn).astype(np.uint8)) for drawn in (star, spots)]
+    return (
+        torch.stack(
+            [
+                torch.from_numpy(np.array(i.resize((64, 64), Image.Resampling.BILINEAR)))
+                for i in images
+            ]
+        )
+        / 255
+    )
+
+
+def test_weights_are_small():
+    assert 0 < sum(path.stat().st_size for path in (ROOT / "src/dcnet/weights").glob("*.pt")) < 8e6
+
+
+@pytest.mark.parametrize("alpha", [2, 50, 2500])
+@torch.no_grad()
+def test_never_far_below_the_exact_stage_on_unusual_scenes(alpha):
+    setups = [setup_of(f"net={net}", "prior=spectral") for net in ("universal", "dsc_exact")]
+    exposure = setups[0].camera(alpha).expose(unusual_scenes().expand(4, -1, -1, -1), seeded(0))
+    images = [
+        on_truth_scale(s.method()(exposure.measurement), exposure.alpha, s.settings.protocol)[0]
+        for s in setups
+    ]
+    assert (psnr(images[0], exposure.truth) - psnr(images[1], exposure.truth)).mean(0).min() > -0.2
+
+
+@pytest.mark.parametrize("overrides", ["sampling.M=450 sampling.order=zigzag", "dataset.size=128"])
+def test_beats_the_exact_stage_with_honest_intervals(overrides):
+    def scores(net):
+        setup = setup_of(f"net={net}", "prior=spectral", "alpha.mean=[3,300]", *overrides.split())
+        return score(setup, setup.method(), setup.images.sources.test[:18])
+
+    universal = scores("universal")
+    assert (universal.psnr - scores("dsc_exact").psnr).mean(1).min() > 0.6
+    assert abs(universal.coverage.mean(1) - 0.9).max() < 0.05
+
+
+def test_fingerprints_survive_compression_and_resizing_only():
+    images = torch.from_numpy(smooth_images(60, 96))
+    buffer = io.BytesIO()
+    Image.fromarray(images[0].numpy()).save(buffer, "jpeg", quality=75)
+    compressed = torch.from_numpy(np.array(Image.open(buffer)))[None]
+    known = fingerprints(images[:30])
+    assert among(fingerprints(compressed), known).all()
+    assert (
+        among(fingerprints(resize(images, (64, 64), "bicubic")), known).tolist()
+        == [True] * 30 + [False] * 30
+    )
+
+
+def test_evaluation_leaves_out_the_training_images(dcnet, reference_data):
+    sample = np.load(reference_data / "stl10-sample.npz")
+    np.savez(
+        "mixed.npz",
+        train=sample["train"][:50],
+        test=np.concatenate([sample["train"][:7], sample["test"][:9]]),
+    )
+    outcome = dcnet(
+        "eval",
+        "net=universal",
+        "dataset=array",
+        "dataset.path=mixed.npz",
+        "alpha.mean=10",
+        "out=run",
+    )
+    assert "Left out 7 images" in outcome.out
+    assert stored("run/results.h5", "image_index").tolist() == list(range(7, 16))
+
+
+def test_fine_tuning_starts_from_the_shipped_weights_and_remembers_its_images(dcnet, tiny):
+    dcnet("train", *tiny, "net=universal", "train=finetune", "train.images=32", "out=tuned")
+    tuned, shipped = (
+        setup_of(*tiny, choice).method() for choice in ("checkpoint=tuned", "net=universal")
+    )
+    change = max(
+        float((a - b).abs().max())
+        for a, b in zip(tuned.state_dict().values(), shipped.state_dict().values(), strict=True)
+        if a.is_floating_point()
+    )
+    assert 0 < change < 0.05
+    images = setup_of(*tiny).images.sources.train
+    assert tuned.has_seen(images).all() and not shipped.has_seen(images).any()
+    dcnet("eval", "checkpoint=tuned", "sampling.M=100", "dataset.size=32")

@@ -1,0 +1,116 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.fft
+import torch
+from support import BASES, patterns_of, randn, relative_error, scenes
+
+from dcnet import Measurement
+from dcnet.optics.bases import make_basis
+from dcnet.priors import bound
+from dcnet.priors.dense import DensePrior
+from dcnet.priors.law import fit_law, prior_from_law
+from dcnet.priors.spectral import SpectralPrior
+
+IMAGES = scenes(1500)
+FLIPPED = torch.cat([IMAGES, IMAGES.flip(1), IMAGES.flip(2), IMAGES.flip(1, 2)])
+
+
+def prior_with_pixel_statistics(kind):
+    """A prior, and its mean (N,) and covariance (N, N) by an independent route."""
+    spectral = SpectralPrior.estimate(IMAGES.split(400))
+    cosines = np.kron(*[scipy.fft.dct(np.eye(16), norm="ortho", axis=0)] * 2)
+    smooth = torch.from_numpy(cosines.T * spectral.spectrum.numpy().ravel() @ cosines)
+    if kind == "spectral":
+        return spectral, torch.full((256,), spectral.grey).double(), smooth
+    prior = DensePrior.estimate(IMAGES.split(400), (16, 16), kind == "mirrored")
+    pixels = (FLIPPED if kind == "mirrored" else IMAGES).flatten(1).double()
+    return prior, pixels.mean(0), pixels.T.cov().lerp(smooth, prior.shrinkage)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_streamed_statistics_equal_the_direct_ones(mirrored):
+    prior = DensePrior.estimate(IMAGES.split(333), (16, 16), mirrored)
+    coefficients = make_basis("walsh", (16, 16)).forward((FLIPPED if mirrored else IMAGES).double())
+    assert relative_error(prior.mean, coefficients.mean(0)) < 1e-6
+    assert relative_error(prior.covariance, coefficients.T.cov()) < 1e-5
+
+
+def test_spectrum_is_the_variance_of_the_cosine_coefficients():
+    prior = SpectralPrior.estimate(IMAGES.split(400))
+    cosines = scipy.fft.dctn((IMAGES - IMAGES.mean()).double().numpy(), norm="ortho", axes=(1, 2))
+    assert relative_error(prior.spectrum.log(), np.log((cosines**2).mean(0))) < 1e-4
+
+
+@pytest.mark.parametrize("name", BASES)
+@pytest.mark.parametrize("kind", ["spectral", "dense", "mirrored"])
+@pytest.mark.parametrize("solver", ["decomposed", "iterative"])
+@pytest.mark.parametrize("noise", ["white", "unequal"])
+def test_exact_stage_equals_a_direct_gaussian_solve(name, kind, solver, noise, monkeypatch):
+    if solver == "iterative":
+        monkeypatch.setattr(bound, "_LARGEST_BLOCK", 0)
+        monkeypatch.setattr(bound, "_LARGEST_ILL_CONDITIONED_BLOCK", 0)
+    prior, mean, covariance = prior_with_pixel_statistics(kind)
+    patterns = patterns_of(name)
+    rows, white = patterns.images().flatten(1), noise == "white" and patterns.basis.complementary
+    variance = patterns.norms.value * torch.tensor([[1e-4], [1e-2], [1.0]])
+    if not white:
+        variance = variance * randn(3, 60).exp()
+    values = patterns.forward(IMAGES[:3].double()) + variance.sqrt() * randn(3, 60, seed=1)
+    if noise == "unequal":
+        variance[:, 5], values[:, 5] = torch.inf, 1e3
+    model = prior.bind(patterns)
+    assert (model.decomposition is None) == (solver == "iterative")
+    found = model.posterior_mean(
+        Measurement(patterns, values.float(), variance.float(), white=white)
+    )
+    for image, m, v in zip(found, values, variance, strict=True):
+        used = v.isfinite()
+        p = rows[used]
+        expected = mean + covariance @ p.T @ torch.linalg.solve(
+            p @ covariance @ p.T + v[used].diag(), m[used] - p @ mean
+        )
+        assert relative_error(image.flatten(), expected) < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["spectral", "dense", "mirrored"])
+def test_diagonal_denoising_is_equation_27_then_13b(kind):
+    prior, _, covariance = prior_with_pixel_statistics(kind)
+    patterns, residual, variance = patterns_of("walsh"), 5 * randn(60), 20 * randn(60, seed=1).exp()
+    rows = patterns.images().flatten(1)
+    gram = rows @ covariance @ rows.T
+    expected = (
+        covariance
+        @ rows.T
+        @ torch.linalg.solve(gram, residual * gram.diag() / (gram.diag() + variance))
+    )
+    measured = Measurement(patterns, residual, variance, white=True)
+    assert (
+        relative_error(
+            prior.bind(patterns).denoise_and_complete(residual, measured).flatten(), expected
+        )
+        < 1e-4
+    )
+
+
+def test_a_covariance_of_few_images_still_completes():
+    patterns, test = patterns_of("walsh"), IMAGES[-50:]
+    measured = Measurement(patterns, patterns.forward(test), torch.zeros(50, 60), white=True)
+    few = DensePrior.estimate([IMAGES[:20]], (16, 16), mirrored=False)
+
+    def error(prior):
+        return relative_error(prior.bind(patterns).posterior_mean(measured), test)
+
+    assert (
+        error(few)
+        < relative_error(measured.zero_filled(), test)
+        < error(replace(few, samples=10**6))
+    )
+
+
+def test_a_law_fitted_at_one_size_holds_at_another():
+    law = torch.tensor([0.4, 0.02, -6, -1.8, -10, -0.3, 0.4, 0.1])
+    assert relative_error(fit_law(prior_from_law(law, (32, 64))), law) < 1e-4
+    small, large = (prior_from_law(law, (side, side)).spectrum for side in (16, 32))
+    assert relative_error(large[2::2, ::2], small[1:]) < 1e-5

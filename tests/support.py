@@ -1,0 +1,70 @@
+"""Helpers that several test files share."""
+
+from functools import cache
+from pathlib import Path
+
+import h5py
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter
+
+from dcnet.cli.app import run_settings
+from dcnet.experiments.setup import Setup
+from dcnet.optics.bases import MatrixBasis, make_basis
+from dcnet.optics.orders import fixed_order
+from dcnet.optics.patterns import Patterns
+from dcnet.runtime import seeded
+
+ROOT = Path(__file__).parents[1]
+BASES = ["walsh", "hadamard", "dct", "fourier", "haar", "raster", "matrix"]
+
+
+def smooth_images(count, side, seed=0):
+    """Random uint8 images with a falling spectrum."""
+    noise = np.random.default_rng(seed).normal(size=(count, side, side))
+    fields = sum(s * gaussian_filter(noise, (0, s, s)) for s in (0.7, 2, 5))
+    return (255 / (1 + np.exp(-1.5 * fields))).astype(np.uint8)
+
+
+def scenes(count, side=16):
+    return torch.from_numpy(smooth_images(count, side)) / 255
+
+
+def randn(*shape, seed=0):
+    return torch.randn(shape, dtype=torch.float64, generator=seeded(seed))
+
+
+def patterns_of(name, count=60, shape=(16, 16)):
+    if name == "matrix":
+        return Patterns(MatrixBasis(randn(count, *shape).clamp(-1, 1).float()), torch.arange(count))
+    basis = make_basis(name, shape)
+    return Patterns(basis, fixed_order("random" if name == "raster" else "zigzag", basis)[:count])
+
+
+def relative_error(found, expected):
+    found, expected = torch.as_tensor(found).double(), torch.as_tensor(expected).double()
+    return float((found - expected).norm() / expected.norm())
+
+
+_settings = cache(run_settings)
+
+
+def setup_of(*overrides, command="eval"):
+    return Setup(_settings("device=cpu", *overrides, command=command))
+
+
+def stored(path, name):
+    with h5py.File(path) as file:
+        return file[name][()]
+
+
+def weights(folder):
+    return torch.load(Path(folder) / "checkpoint.pt")["weights"]
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(first[k].equal(second[k]) for k in first)
+
+
+def correlation(first, second):
+    return np.corrcoef(np.ravel(first), np.ravel(second))[0, 1]
