@@ -14,8 +14,8 @@ from dcnet.experiments.setup import Setup
 from dcnet.runtime import seeded
 
 LEVELS = [2, 10, 50, 2500]
-WEIGHTS = np.geomspace(0.002, 1, 10)
-IMAGES = 48
+WEIGHTS = np.geomspace(0.002, 1, 9)
+IMAGES = 32
 
 
 def main(overrides: list[str]) -> None:

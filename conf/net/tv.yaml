@@ -2,7 +2,7 @@
 name: tv
 method: tv
 intensity: maximum
-scale: 0.5
-power: 1.0
-floor: 0.002
+scale: 1.23
+power: 1.48
+floor: 0.001
 iterations: 60

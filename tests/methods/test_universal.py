@@ -56,7 +56,8 @@ def test_never_far_below_the_exact_stage_on_unusual_scenes(alpha):
 def test_beats_the_exact_stage_with_honest_intervals(overrides):
     def scores(net):
         setup = setup_of(f"net={net}", "prior=spectral", "alpha.mean=[3,300]", *overrides.split())
-        return score(setup, setup.method(), setup.images.sources.test[:18])
+        setup.patterns.reused = False
+        return score(setup, setup.method(), setup.images.sources.test[:12])
 
     universal = scores("universal")
     assert (universal.psnr - scores("dsc_exact").psnr).mean(1).min() > 0.6

@@ -50,7 +50,7 @@ def test_flicker_adds_the_variance_of_each_pixel():
     exposure = camera.expose(image.expand(5000, -1, -1), seeded(0))
     assert (exposure.alpha == 1e4).all()
     variance = (exposure.measurement.values / 1e4).var(0).mean()
-    assert variance == pytest.approx(0.25 * image.square().sum(), rel=0.05)
+    assert float(variance) == pytest.approx(0.25 * float(image.square().sum()), rel=0.05)
 
 
 def test_infinite_intensity_is_noiseless():

@@ -59,6 +59,7 @@ def list_arrays(path: Path) -> dict[str, StoredArray]:
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise DcnetError(f"{path} is not one of {', '.join(SUFFIXES)}.")
+    found: _Entries
     with reading(path):
         if suffix == ".npy":
             with path.open("rb") as file:

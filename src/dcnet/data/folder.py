@@ -55,7 +55,9 @@ class Listing:
         for image, path in zip(
             images, tqdm(paths, "Reading", leave=False, disable=None), strict=True
         ):
-            image[:] = ImageOps.fit(read_grey(path), shape[::-1], Image.Resampling.BICUBIC)
+            image[:] = np.asarray(
+                ImageOps.fit(read_grey(path), shape[::-1], Image.Resampling.BICUBIC)
+            )
         return torch.from_numpy(images[: len(self.train)]), torch.from_numpy(
             images[len(self.train) :]
         )

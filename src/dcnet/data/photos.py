@@ -52,5 +52,5 @@ def _crops(names: tuple[str, ...], count: int, shape: Shape) -> Tensor:
         height, width = min(shape[0] * scale, photo.height), min(shape[1] * scale, photo.width)
         top, left = rng.uniform(0, photo.height - height), rng.uniform(0, photo.width - width)
         box = (left, top, left + width, top + height)
-        image[:] = photo.resize(shape[::-1], Image.Resampling.BICUBIC, box)
+        image[:] = np.asarray(photo.resize(shape[::-1], Image.Resampling.BICUBIC, box))
     return torch.from_numpy(images)

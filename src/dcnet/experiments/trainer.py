@@ -94,7 +94,7 @@ class Trainer:
         saved = time.monotonic()
         validate_every = max(_IMAGES_BETWEEN_VALIDATIONS, self.train.images // 20)
         while self.step < end:
-            before, losses = self.seen, []
+            before, losses = self.seen, list[torch.Tensor]()
             while self.step < end and len(losses) < _BATCHES_BETWEEN_CHECKS:
                 losses += self.run_block(objective, optimizer, first, end)
                 progress.update(self.seen - progress.n)
@@ -138,7 +138,7 @@ class Trainer:
             torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
             try:
                 optimizer.step()
-            except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
+            except torch.linalg.LinAlgError as error:
                 raise self._diverged() from error
             losses.append(loss.detach())
             self.step += 1

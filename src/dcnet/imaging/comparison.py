@@ -26,8 +26,8 @@ def compare(path: Path, settings: ReconstructSettings) -> list[Entry]:
     As in section VI-D, the truth is the reference's full inverse stretched to [0, 1], and each
     method's image is in units of its own α̃. Spectral bins are summed.
     """
-    assert settings.reference
     settings = settings.model_copy(update={"bands": 1})
+    assert settings.reference
     whole = settings.sampling.model_copy(update={"M": None, "ratio": None})
     reference = load_run(settings.reference, settings.model_copy(update={"sampling": whole}))
     truth = develop(reference, Engine(packaged_net("pi")), settings).image[0]

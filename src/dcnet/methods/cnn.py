@@ -48,7 +48,7 @@ class SmallCNN(nn.Module):
         self.extract = nn.Conv2d(1, 64, 9, padding=4)
         self.mix = nn.Conv2d(64, 32, 1)
         self.assemble = nn.Conv2d(32, 1, 5, padding=2)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.extract(images.detach())

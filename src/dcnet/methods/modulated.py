@@ -45,7 +45,7 @@ class ModulatedUNet(nn.Module):
         self.write = nn.Conv2d(widths[0], 4 * outputs, 3, padding=1, bias=False)
         nn.init.zeros_(self.modulate.weight)
         nn.init.zeros_(self.write.weight)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(
         self, images: Tensor, features: Tensor | None, conditions: Tensor

@@ -77,7 +77,7 @@ class Builder:
         return method
 
     def _part(self, kind: str, spec: str | Spec) -> Any:
-        arguments = dict(spec) if isinstance(spec, Mapping) else {"name": spec}
+        arguments: dict[str, Any] = dict(spec) if isinstance(spec, Mapping) else {"name": spec}
         name, target = arguments.pop("name", None), arguments.pop("_target_", None)
         factory = _import(target) if target else REGISTRY[kind].get(str(name))
         if factory is None:

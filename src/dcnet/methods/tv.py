@@ -7,6 +7,7 @@ from dcnet.methods.base import Estimator, Method
 from dcnet.optics.measurement import Measurement
 
 _RELAXATION = 1.9
+_STEP = 0.008
 # Iterate on a few images at a time, so that their six arrays stay in the CPU's cache.
 _CPU_PIXELS = 32 * 64 * 64
 
@@ -19,7 +20,7 @@ def minimise_tv(measured: Measurement, weight: Tensor, iterations: int) -> Tenso
     """
     weight = weight[:, None, None]
     # The dual variable is as large as the weight, so the steps balance when τ falls as it grows.
-    primal_step = 0.012 / weight
+    primal_step = _STEP / weight
     dual_step, data_share = 1 / (8 * primal_step), primal_step / (1 + primal_step)
     image = measured.zero_filled()
     dual, field = image.new_zeros(2, *image.shape), image.new_zeros(2, *image.shape)

@@ -127,7 +127,7 @@ class Universal(Method):
         logs = torch.cat(
             [noise / 0.1, contrast / 0.04, noise / contrast, brightness / 0.4], 1
         ).log()
-        coverage = self._bind(measured.patterns)[1].like(image).expand(len(image), -1)
+        coverage = self._bind(measured.patterns)[1].like(image).expand(image.shape[0], -1)
         conditions = torch.cat([logs[..., 0] / 2, 4 * flicker[:, 0], 2 * coverage - 1], dim=1)
         embedded, features = self.embed(conditions), None
         for network in self.rounds:

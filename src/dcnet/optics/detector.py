@@ -8,8 +8,9 @@ from torch import Tensor
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
 
-# A pair that saw no photon is not noiseless. The flat-scene expectation weighs this many counts.
-_PRIOR_COUNTS = 4.0
+# A pair that saw no photon is not noiseless. Around this many counts and below, its variance
+# leans on what a flat scene would give.
+_FEW_COUNTS = 4.0
 # CUDA's sampler overflows 32 bits. From here on, Poisson's skew is below 1e-4.
 _NORMAL_ABOVE = 1e8
 
@@ -50,7 +51,7 @@ class Detector:
         shot = light.clamp(min=0)
         if not patterns.basis.complementary:
             expected = flux[..., None] * patterns.relative_light.like(flux)
-            shot = (shot + _PRIOR_COUNTS) * expected / (expected + _PRIOR_COUNTS)
+            shot = shot.lerp(expected, (_FEW_COUNTS / (expected + _FEW_COUNTS)) ** 2)
         return Measurement(
             patterns,
             values=((plus - minus) / self.gain).float(),

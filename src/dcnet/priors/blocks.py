@@ -37,7 +37,7 @@ class BlockMatrix:
     def __call__(self, vectors: Tensor) -> Tensor:
         """The product `vectors @ matrix`, from (..., height) to (..., width)."""
         flat, blocks = vectors.reshape(-1, vectors.shape[-1]), self._blocks.like(vectors)
-        grouped = flat.gather(1, self._rows.like(flat).expand(len(flat), -1))
+        grouped = flat.gather(1, self._rows.like(flat).expand(flat.shape[0], -1))
         products = grouped.unflatten(1, blocks.shape[:2]).transpose(0, 1) @ blocks
-        places = self._places.like(flat).expand(len(flat), -1)
+        places = self._places.like(flat).expand(flat.shape[0], -1)
         return products.transpose(0, 1).flatten(1).gather(1, places).view(*vectors.shape[:-1], -1)

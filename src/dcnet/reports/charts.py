@@ -5,7 +5,6 @@ import textwrap
 from collections import defaultdict
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -46,8 +45,8 @@ def curves(table: Table) -> Figure | None:
 
 def _draw_lines(axes: Axes, lines: dict[str, list[tuple[float, float]]]) -> None:
     for place, (name, points) in enumerate(lines.items()):
-        style = {"color": colormaps["tab10"](place % 10), "ls": ("-", "--", ":")[place // 10 % 3]}
-        axes.plot(*zip(*sorted(points), strict=True), marker="o", ms=4, label=name, **style)
+        style = f"C{place % 10}o" + ("-", "--", ":")[place // 10 % 3]
+        axes.plot(*np.transpose(sorted(points)), style, ms=4, label=name)
     ticks = sorted({x for points in lines.values() for x, _ in points})
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{x:g}" for x in ticks])

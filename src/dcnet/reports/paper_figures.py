@@ -1,6 +1,7 @@
 """The paper's Figs. 1, 3, 5 and 6, on any data set."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from dcnet.experiments.metrics import on_truth_scale, peak_of, psnr
 from dcnet.experiments.setup import Setup, prior_of
+from dcnet.methods.base import Estimator
 from dcnet.methods.intensity import Rescaled, maximum
 from dcnet.optics.camera import Camera, Source
 from dcnet.reports.drawing import Panel, sheet
@@ -49,12 +51,11 @@ def intensity_error(setup: Setup) -> Figure:
     labels = []
     for ratio in (1 / 8, 1 / 4):
         patterns = setup.patterns_with(M=None, ratio=ratio)
-        bound = prior.bind(patterns)
+        estimators: list[Estimator] = [maximum, Rescaled(cache(prior.bind))]
         for alpha in (5.0, 50.0, 2500.0):
             measured = (
                 Camera(patterns, Source(alpha)).expose(images, seeded("figure 3")).measurement
             )
-            estimators = (maximum, Rescaled(lambda _, bound=bound: bound))  # type: ignore[misc]
             for boxes, estimator in zip(errors.values(), estimators, strict=True):
                 boxes.append(100 * (estimator(measured).numpy() / alpha - 1))
             labels.append(f"α = {alpha:g}\nM = {len(patterns)}")

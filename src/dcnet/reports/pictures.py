@@ -21,8 +21,8 @@ _PRIMARIES = np.array([[610, 40], [545, 35], [455, 30]])
 
 
 def _white(image: np.ndarray) -> float:
-    """The value shown as white. A few hot pixels do not darken the rest, nor do a few spots burn."""
-    return max(float(np.quantile(image, 0.999)), float(image.max()) / 2, np.finfo(np.float32).tiny)
+    """The value shown as white: hot pixels do not darken the rest, nor do a few spots burn."""
+    return max(float(np.quantile(image, 0.999)), float(image.max()) / 2, 1e-37)
 
 
 def _write_png(path: Path, image: np.ndarray) -> None:
