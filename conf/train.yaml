@@ -20,4 +20,4 @@ hydra:
 
         dcnet-train net=dcnet alpha.mean=50
         dcnet-train -m net=ncnet,dcnet alpha.mean=2,10,50
-        dcnet-train net=universal train=finetune dataset=folder dataset.path=~/pictures
+        dcnet-train net=universal dataset=folder dataset.path=~/pictures

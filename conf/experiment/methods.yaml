@@ -13,8 +13,6 @@ experiment:
   baseline: dcnet α=10
   runs:
     - net: [pi, sc, dsc, dsc_exact, tv]
-    - net: cnet
-      alpha.mean: .inf
-    - net: [ncnet, dcnet, pinvnet, freenet, unet, modl, neumann, emnet, universal]
+    - net: [cnet, ncnet, dcnet, pinvnet, freenet, unet, modl, neumann, emnet, universal]
   test:
     alpha: [2, 5, 10, 50, 2500]

@@ -1,10 +1,7 @@
-# @package _global_
-# Completion, then the small CNN, trained on noiseless data: the slides' compNet.
-net:
-  name: cnet
-  method: chain
-  intensity: maximum
-  linear: sc
-  network: cnn
-alpha:
-  mean: .inf
+# Completion, then the small CNN, always trained on noiseless data: the slides' compNet.
+name: cnet
+noiseless: true
+method: chain
+intensity: maximum
+linear: sc
+network: cnn

@@ -1,4 +1,8 @@
 # Reaches the paper's scores in under a thousandth of its images.
+defaults:
+  - _self_
+  - optional fast_for@_here_: ${net}
+
 images: 4000      # the budget: images seen
 batch: 8
 optimizer: soap   # soap or adam

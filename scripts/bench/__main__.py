@@ -1,4 +1,4 @@
-"""Prints the benchmark table, in Markdown. Name sections to run only those: `make bench ARGS=tv`."""
+"""Prints the benchmark table in Markdown. Name sections to run fewer: `make bench ARGS=tv`."""
 
 import contextlib
 import os

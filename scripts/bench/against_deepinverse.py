@@ -1,4 +1,4 @@
-"""Total variation beside DeepInverse: the time that each needs to come within 0.1% of the optimum."""
+"""Total variation beside DeepInverse: the time each needs to come within 0.1% of the optimum."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -112,7 +112,8 @@ _SPYRIT_FIRST_IMAGE = """
 import torch
 from spyrit.core import meas, noise, prep, recon
 covariance = torch.load("covariance.pt")
-camera = meas.HadamSplit2d(128, 4096, covariance.diag().view(128, 128), noise_model=noise.Poisson(10))
+order = covariance.diag().view(128, 128)
+camera = meas.HadamSplit2d(128, 4096, order, noise_model=noise.Poisson(10))
 with torch.no_grad():
     recon.DCNet(camera, prep.UnsplitRescale(10), covariance)(torch.rand(1, 1, 128, 128))
 """

@@ -58,7 +58,8 @@ class Section(BaseModel):
 
 class DatasetSettings(Section):
     name: Literal["photos", "stl10", "array", "folder"]
-    path: UserPath | None
+    # Absolute, so that a checkpoint finds its images from any folder.
+    path: Annotated[UserPath, AfterValidator(Path.absolute)] | None
     size: Size
     augment: bool | None
     test_images: Count | None
@@ -125,11 +126,17 @@ class ProtocolSettings(Section):
 
 
 class NetSettings(Section):
-    """`name` and `weights` are dcnet's; every other key is an argument of the method."""
+    """Every key but these three is an argument of the method.
+
+    Attributes:
+        weights: `shipped`, or a checkpoint, to use and to start training from.
+        noiseless: train at `alpha.mean=inf`, whatever the other runs of a grid use.
+    """
 
     model_config = ConfigDict(extra="allow")
     name: str
     weights: str | None = None
+    noiseless: bool = Field(default=False, exclude=True)
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -199,6 +206,13 @@ class RunSettings(StatsSettings):
     seed: int
     train: TrainSettings | None = None
     checkpoint: UserPath | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _train_without_noise(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("train") and values["net"].get("noiseless"):
+            return {**values, "alpha": {**values["alpha"], "mean": math.inf}}
+        return values
 
     @model_validator(mode="after")
     def _check_run(self) -> Self:

@@ -6,9 +6,10 @@ import json
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import h5py
 import numpy as np
@@ -32,14 +33,26 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
+def file_stamp(path: Path) -> tuple[int, ...]:
+    """Numbers that change whenever the file does, for remembering what was read from it."""
+    status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def file_digest(path: Path) -> str:
-    """A hexadecimal name for a file's content."""
+    """A hexadecimal name for a file's content. A sweep asks often, and reads it once."""
+    return _digest_content(path, file_stamp(path))
+
+
+@cache
+def _digest_content(path: Path, stamp: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def write_atomically(path: Path, content: bytes | memoryview | str) -> None:
-    """Replace `path` in one step, so that a reader sees the old file or the new, never a part.
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that replaces `path` in one step, so that a reader never sees a part of it.
 
     Callers hold the folder's or the cache entry's lock. The temporary name can then be fixed,
     and what a killed writer leaves is overwritten by the next one.
@@ -48,14 +61,21 @@ def write_atomically(path: Path, content: bytes | memoryview | str) -> None:
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise DcnetError(f"Cannot write {path}: {error.strerror}.") from error
+        raise DcnetError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_atomically(path: Path, content: bytes | memoryview | str) -> None:
+    """Replace `path` with `content`; text is UTF-8."""
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 def check_version(path: Path, version: object) -> None:
@@ -90,7 +110,7 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
         with h5py.File(path, "r", locking=False) as file:
             check_version(path, file.attrs.get("format_version"))
             yield file
-    except (OSError, KeyError, RuntimeError, ValueError) as error:
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise DamagedFile(f"{path} is damaged or of another kind: {error}") from error
 
 
@@ -108,7 +128,7 @@ def cached(name: str, write: Callable[[Path], None], read: Callable[[Path], T]) 
     if path.exists():
         try:
             return read(path)
-        except DamagedFile:
+        except DcnetError:
             log.warning("The cached file %s is damaged; computing it again.", path)
             path.unlink(missing_ok=True)
     path.parent.mkdir(parents=True, exist_ok=True)

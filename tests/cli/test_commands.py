@@ -70,6 +70,14 @@ def test_paths_work_as_a_shell_gives_them(dcnet, tiny, name):
     assert Path(name, "stats.h5").exists()
 
 
+def test_each_net_gets_a_safe_recipe():
+    def settings(*overrides):
+        return setup_of(*overrides, command="train").settings
+
+    assert settings("net=cnet", "alpha.mean=10").alpha.mean == [float("inf")]
+    assert settings("net=universal").train == settings("train=finetune").train != settings().train
+
+
 def test_any_linear_stage_combines_with_any_network(tiny):
     method = setup_of(
         *tiny, "net=dcnet", "net.linear=dsc_exact", "net.network={name:unet,width:4}"

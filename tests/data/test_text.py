@@ -47,7 +47,9 @@ def test_commas_between_whole_numbers():
 
 
 @pytest.mark.parametrize(("content", "message"), [
-    ("", "no row of numbers"),
+    ("", "no row of only numbers"),
+    ("a;b\nabout 12;3\n4;5", "Line 2.*'about 12' is not a number"),
+    ("1.204;980\n1.100;3", "thousands separator"),
     ("1 2\n3 x\n", "Line 2.*'x' is not a number"),
     ("1 2 3 4 5 x 7 8\n1 2 3 4 5 6 7 8\n", "Line 1.*'x' is not a number"),
     ("1;2\n3;4\n5", "Line 3.*truncated"),
@@ -59,6 +61,12 @@ def test_commas_between_whole_numbers():
 def test_what_cannot_be_read_is_named(content, message):
     with pytest.raises(DcnetError, match=message):
         read(content)
+
+
+def test_missing_values_keep_their_place_and_word_columns_go():
+    assert np.isnan(read("#DIV/0!\n2\nn/a\n4").values[:, 0]).tolist() == [True, False, True, False]
+    table = read("time,plus,minus\n" + "".join(f"10:30:0{i},{i}.5,7\n" for i in range(9)))
+    assert table.names == ["plus", "minus"] and table.values[8].tolist() == [8.5, 7]
 
 
 def test_size_limit(monkeypatch):

@@ -121,7 +121,7 @@ def test_unwritable_folder(dcnet, tiny):
 )
 def test_damaged_cache_is_rebuilt(dcnet, own_cache, damage):
     dcnet("eval", "dataset.size=16", "out=before")
-    for path in own_cache.glob("*.h5"):
+    for path in own_cache.glob("[!.]*"):
         path.write_bytes(damage(path.read_bytes()))
     dcnet("eval", "dataset.size=16", "out=after")
     assert np.array_equal(stored("after/results.h5", "psnr"), stored("before/results.h5", "psnr"))

@@ -97,7 +97,7 @@ def test_evaluation_leaves_out_the_training_images(dcnet, reference_data):
 
 
 def test_fine_tuning_starts_from_the_shipped_weights_and_remembers_its_images(dcnet, tiny):
-    dcnet("train", *tiny, "net=universal", "train=finetune", "train.images=32", "out=tuned")
+    dcnet("train", *tiny, "net=universal", "train.images=32", "out=tuned")
     tuned, shipped = (
         setup_of(*tiny, choice).method() for choice in ("checkpoint=tuned", "net=universal")
     )

@@ -16,7 +16,7 @@ from dcnet.reports.pictures import colour_preview
     paper_figures.intensity_error,
     paper_figures.denoising,
     paper_figures.coefficients,
-    lambda setup: slide_figures.microscopy(setup.camera(math.inf), {"exact": setup.method()}, setup.device),
+    lambda s: slide_figures.microscopy(s.camera(math.inf), {"exact": s.method()}, s.device),
 ])  # fmt: skip
 def test_figures_are_drawn(tiny, draw):
     assert np.array(Image.open(io.BytesIO(png(draw(setup_of(*tiny))))).convert("L")).std() > 10

@@ -117,7 +117,7 @@ def _help(command: str, overrides: list[str]) -> str:
     config = _compose(command, overrides, with_hydra=True)
     folders = {group: files("dcnet.conf") / group for group in config.hydra.runtime.choices}
     groups = {
-        group: sorted(entry.name.removesuffix(".yaml") for entry in folder.iterdir())
+        group: sorted(e.name.removesuffix(".yaml") for e in folder.iterdir() if e.is_file())
         for group, folder in folders.items()
         if folder.is_dir()
     }

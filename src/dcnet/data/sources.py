@@ -14,7 +14,7 @@ from dcnet.data.arrays import list_arrays
 from dcnet.data.images import ImageSet, Sources
 from dcnet.errors import DcnetError
 from dcnet.settings import DatasetSettings
-from dcnet.storage import cached, digest, file_digest, open_hdf5, write_hdf5
+from dcnet.storage import FORMAT_VERSION, cached, digest, file_digest, file_stamp, replacing
 
 _MOST_ARRAY_VALUES = 1 << 33
 
@@ -34,25 +34,23 @@ def open_images(settings: DatasetSettings, resize: str) -> ImageSet:
         sources = _cached(digest(listing.content, shape), lambda: listing.load(shape))
     else:
         assert settings.path
-        sources = _array_file(settings.path, file_digest(settings.path))
+        sources = _array_file(settings.path, file_digest(settings.path), file_stamp(settings.path))
     sources = Sources(sources.train, sources.test[: settings.test_images], sources.content)
     return ImageSet(sources, settings.size, resize, settings.augment)
 
 
 def _cached(content: str, load: Callable[[], tuple[Tensor, Tensor]]) -> Sources:
     def write(path: Path) -> None:
-        write_hdf5(path, dict(zip(("train", "test"), load(), strict=True)), {})
+        train, test = load()
+        with replacing(path) as file:
+            np.savez(file, train=train, test=test, format_version=FORMAT_VERSION)
 
-    def read(path: Path) -> Sources:
-        with open_hdf5(path) as file:
-            train, test = (torch.from_numpy(file[part][()]) for part in ("train", "test"))
-        return Sources(train, test, content)
-
-    return cached(f"images-{content}.h5", write, read)
+    name = f"images-{content}.npz"
+    return cached(name, write, lambda path: _array_file(path, content, file_stamp(path)))
 
 
 @lru_cache(maxsize=1)
-def _array_file(path: Path, content: str) -> Sources:
+def _array_file(path: Path, content: str, stamp: tuple[int, ...]) -> Sources:
     arrays = list_arrays(path)
     if not arrays.keys() >= {"train", "test"}:
         raise DcnetError(f"{path} needs arrays 'train' and 'test'; it has {sorted(arrays)}.")

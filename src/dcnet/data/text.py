@@ -1,7 +1,9 @@
 """Tables of numbers in text, as instruments and spreadsheets write them."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,13 @@ from dcnet.errors import DcnetError
 
 MOST_BYTES = 64 << 20
 
-_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_STARTS_WITH_NUMBER = re.compile(rf"[\s;,|]*(?:{_NUMBER.pattern})([\s;,|]|$)", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?((\d++[.,]?+\d*+|[.,]\d++)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_QUOTED_DECIMAL = re.compile(r'"([+-]?\d++),(\d++(?:[eE][+-]?\d++)?)"')
+_MISSING = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NUM!)|\b(N/A|n/a|NA)\b")
+_ROWS_THAT_SHOW_A_COLUMN = 8
+
+Lines = list[tuple[int, str]]
 
 
 @dataclass(frozen=True)
@@ -39,58 +45,74 @@ def read_text(path: Path) -> str:
 def read_table(path: Path) -> Table:
     """Read numbers separated by tabs, semicolons, bars, spaces or commas.
 
-    Titles and a header may come first. Empty rows and lines that start with # are passed over.
-    A comma is a decimal mark when something else separates the numbers.
+    Titles and a header may come first. Empty rows, columns of words and lines that start with #
+    are passed over. A comma is a decimal mark when something else separates the numbers.
     """
-    text = read_text(path).replace('"', " ").replace("\N{MINUS SIGN}", "-")
-    lines = [
+    text = _QUOTED_DECIMAL.sub(r"\1.\2", unicodedata.normalize("NFKC", read_text(path)))
+    text = _MISSING.sub("nan", text.replace('"', " ").replace("\N{MINUS SIGN}", "-"))
+    lines = _without_word_columns([
         (number, line.strip())
         for number, line in enumerate(text.splitlines(), 1)
         if line.strip(" \t;,|") and not line.lstrip().startswith("#")
-    ]
+    ])  # fmt: skip
     first = next((i for i, (_, line) in enumerate(lines) if _is_numeric(line)), None)
     if first is None:
-        raise DcnetError(f"{path} holds no row of numbers.")
-    if (
-        first
-        and _STARTS_WITH_NUMBER.match(lines[first - 1][1])
-        and _mostly_numeric(lines[first - 1][1])
-    ):
-        first -= 1  # A damaged first row must be reported, not taken for a title.
-    body = lines[first:]
-    separator = _separator([line for _, line in body], lines[first - 1][1] if first else "", path)
-    rows = [_cells(line, separator) for _, line in body]
-    for (number, _), row in zip(body, rows, strict=True):
+        raise DcnetError(f"{path} holds no row of only numbers.")
+    header = lines[first - 1][1] if first else ""
+    separator = _separator([line for _, line in lines[first:]], header, path)
+    names, columns = _cells(header.lower(), separator), len(_cells(lines[first][1], separator))
+    if len(names) == columns and _is_damaged_row(names):
+        first -= 1
+    values = _numbers(lines[first:], separator, path)
+    return Table(values, names if header and len(names) == columns else None)
+
+
+def _numbers(lines: Lines, separator: str | None, path: Path) -> np.ndarray:
+    rows = [_cells(line, separator) for _, line in lines]
+    for (number, _), row in zip(lines, rows, strict=True):
         if (bad := next((cell for cell in row if not _NUMBER.fullmatch(cell)), None)) is not None:
             raise DcnetError(f"Line {number} of {path}: {bad[:30]!r} is not a number.")
         if len(row) != len(rows[0]):
             raise DcnetError(
-                f"Line {number} of {path} has {len(row)} numbers, but line {body[0][0]} has "
-                f"{len(rows[0])}. Is the file truncated?"
+                f"Line {number} of {path} has {len(row)} numbers, but line {lines[0][0]} has "
+                f"{len(rows[0])}. Is a cell empty, or the file truncated?"
             )
-    marked = [cell for row in rows for cell in row if "," in cell]
-    plain = any("," not in cell for row in rows for cell in row)
-    if marked and plain and all(map(_THOUSANDS.fullmatch, marked)) and len(marked) > 3:
+    cells = [cell for row in rows for cell in row]
+    marked = [cell for cell in cells if "," in cell or "." in cell]
+    if 0 < len(marked) < len(cells) and all(map(_GROUPED.fullmatch, marked)):
         raise DcnetError(
-            f"In {path}, {marked[0]} could have a decimal comma or a thousands separator. "
-            "Save the file with decimal points and no grouping."
+            f"In {path}, {marked[0]} could have a decimal mark or a thousands separator. "
+            "Save the file without grouping, or with more decimals."
         )
-    values = np.array([[float(cell.replace(",", ".")) for cell in row] for row in rows])
-    names = _cells(lines[first - 1][1].lower(), separator) if first else []
-    return Table(values, names if len(names) == values.shape[1] else None)
-
-
-def _tokens(line: str) -> list[str]:
-    return [token for token in re.split(r"[\s;,|]+", line) if token]
+    return np.array([float(cell.replace(",", ".")) for cell in cells]).reshape(len(rows), -1)
 
 
 def _is_numeric(line: str) -> bool:
-    return all(map(_NUMBER.fullmatch, _tokens(line)))
+    return all(_NUMBER.fullmatch(token) for token in re.split(r"[\s;,|]+", line) if token)
 
 
-def _mostly_numeric(line: str) -> bool:
-    tokens = _tokens(line)
-    return 2 * sum(bool(_NUMBER.fullmatch(token)) for token in tokens) >= len(tokens) > 1
+def _is_damaged_row(cells: list[str]) -> bool:
+    """Whether the line above the numbers is a spoilt row of them, and not a title or a header."""
+    words = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
+    has_digits = any(character.isdigit() for character in "".join(words))
+    return len(words) < len(cells) and (has_digits or 4 * len(words) < len(cells))
+
+
+def _without_word_columns(lines: Lines) -> Lines:
+    """The lines, less any column of labels or time stamps."""
+    tail = [line for _, line in lines[-_ROWS_THAT_SHOW_A_COLUMN:]]
+    separator = next((s for s in ";|\t," if all(s in line for line in tail)), None)
+    if separator is None or len(tail) < _ROWS_THAT_SHOW_A_COLUMN:
+        return lines
+    columns = zip(*(line.split(separator) for line in tail), strict=False)
+    kept = [any(map(_is_numeric, column)) for column in columns]
+    if all(kept) or not any(kept):
+        return lines
+    split = [(number, line.split(separator)) for number, line in lines]
+    return [
+        (number, separator.join(compress(cells, kept) if len(cells) == len(kept) else cells))
+        for number, cells in split
+    ]
 
 
 def _cells(line: str, separator: str | None) -> list[str]:

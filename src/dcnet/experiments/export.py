@@ -38,7 +38,7 @@ def write_order(patterns: Patterns, folder: Path) -> None:
 def write_patterns(patterns: Patterns, folder: Path, scale: int) -> None:
     """Write both halves of each pattern as PNG files, whose names sort in the order to show them.
 
-    Halves of 0 and 1 are one-bit images; others are grey. A pixel becomes `scale` x `scale` mirrors.
+    Halves of 0 and 1 are one-bit images; others are grey. A pixel is `scale` x `scale` mirrors.
     """
     (folder / "patterns").mkdir(exist_ok=True)
     for place in tqdm(range(len(patterns)), "Patterns", leave=False, disable=None):
@@ -115,6 +115,7 @@ def write_onnx(setup: Setup, folder: Path) -> None:
                 output_names=names,
                 dynamic_shapes=({0: "batch"},),
                 dynamo=True,
+                optimize=False,  # Runtimes optimise the graph as they load it.
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:

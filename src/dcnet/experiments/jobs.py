@@ -9,7 +9,7 @@ from typing import Any
 from dcnet.data.sources import open_images
 from dcnet.errors import DcnetError
 from dcnet.experiments.evaluation import rehearse, score_test_images, validate
-from dcnet.experiments.ranks import join_ranks
+from dcnet.experiments.ranks import Ranks, join_ranks
 from dcnet.experiments.results import RESULTS, Results
 from dcnet.experiments.runs import OUTPUTS, claim, folder_name
 from dcnet.experiments.setup import DryRun, Setup, prior_of
@@ -69,44 +69,50 @@ def _finished(folder: Path) -> Results | None:
 
 def train(setup: Setup, folder: Path) -> Results | None:
     """Train into `folder`, or continue to. Return the validation scores (on rank 0 only)."""
-    settings, config = setup.settings, record(setup)
+    settings = setup.settings
     with join_ranks(setup.device) as ranks:
-        if not (folder / CHECKPOINT).exists():
-            if not rehearse(DryRun(settings)).is_learned:
-                raise DcnetError(f"net={settings.net.name} has nothing to train. Use dcnet-eval.")
-            method = setup.method()
+        if not rehearse(DryRun(settings)).is_learned:
+            raise DcnetError(f"net={settings.net.name} has nothing to train. Use dcnet-eval.")
+        config = record(setup)
         with claim(folder, config) if ranks.rank == 0 else nullcontext():
             if ranks.share((folder / CHECKPOINT).exists()):
-                if ranks.rank:
-                    return None
                 log.info("Already trained: %s", folder)
-                method = Checkpoint.load(folder).restore(
-                    settings.net.spec, settings.protocol.intensity
+                results = (
+                    None if ranks.rank else _finished(folder) or _validate_again(setup, folder)
                 )
-                if results := _finished(folder):
-                    return results
-                results = validate(setup, method.to(setup.device))
             else:
                 log.info("Training into %s", folder)
-                trainer = Trainer(setup, method, folder, ranks)
-                trainer.run()
-                if ranks.rank:
-                    return None
-                results = trainer.board.validate(method, trainer.seen)
-                assert results
-                trainer.board.close(results)
-                method.remember(setup.images.sources.train)
-                prior = setup.builder.prior
-                Checkpoint(
-                    spec=settings.net.spec,
-                    weights={name: value.cpu() for name, value in method.state_dict().items()},
-                    patterns=setup.patterns.state(),
-                    prior=prior.state() if prior else None,
-                    config=config,
-                ).save(folder / CHECKPOINT)
-            results.save(folder / RESULTS, config, "validation")
-            (folder / STATE).unlink(missing_ok=True)
+                results = _fit(setup, folder, ranks)
+            if results:
+                (folder / STATE).unlink(missing_ok=True)
             return results
+
+
+def _fit(setup: Setup, folder: Path, ranks: Ranks) -> Results | None:
+    method = setup.method()
+    trainer = Trainer(setup, method, folder, ranks)
+    trainer.run()
+    if results := trainer.board.validate(method, trainer.seen):
+        trainer.board.close(results)
+        method.remember(setup.images.sources.train)
+        Checkpoint(
+            spec=setup.settings.net.spec,
+            weights={name: value.cpu() for name, value in method.state_dict().items()},
+            patterns=setup.patterns.state(),
+            prior=setup.builder.prior.state() if setup.builder.prior else None,
+            config=record(setup),
+        ).save(folder / CHECKPOINT)
+        results.save(folder / RESULTS, record(setup), "validation")
+    return results
+
+
+def _validate_again(setup: Setup, folder: Path) -> Results:
+    """Finish a run that was killed between its checkpoint and its results."""
+    settings = setup.settings
+    method = Checkpoint.load(folder).restore(settings.net.spec, settings.protocol.intensity)
+    results = validate(setup, method.to(setup.device))
+    results.save(folder / RESULTS, record(setup), "validation")
+    return results
 
 
 def evaluate(setup: Setup, folder: Path) -> Results:

@@ -89,9 +89,15 @@ def claim(folder: Path, config: Mapping[str, Any]) -> Iterator[None]:
     except Timeout:
         raise DcnetError(f"Another command is working in {folder}. Wait for it to end.") from None
     with lock:
-        if not check_folder(folder, config):
+        if fresh := not check_folder(folder, config):
             record = {"format_version": FORMAT_VERSION, **config}
             write_atomically(
                 folder / CONFIG, yaml.safe_dump(record, sort_keys=False, allow_unicode=True)
             )
-        yield
+        try:
+            yield
+        except DcnetError:
+            # A mistake that left no work must not stop the corrected command.
+            if fresh and [p.name for p in folder.glob("[!.]*") if p.is_file()] == [CONFIG]:
+                (folder / CONFIG).unlink()
+            raise

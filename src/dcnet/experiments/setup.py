@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def prior_of(images: ImageSet, settings: StatsSettings) -> Prior:
-    """The training images' statistics: from `prior.path`, from the cache, or computed and cached."""
+    """The training images' statistics: from `prior.path` or the cache, or computed and cached."""
     if path := settings.prior.path:
         prior, source = load_prior(path)
         if source != images.key:

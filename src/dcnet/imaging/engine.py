@@ -28,8 +28,7 @@ def packaged_net(name: str) -> NetSettings:
     names = sorted(entry.name.removesuffix(".yaml") for entry in folder.iterdir())
     if name not in names:
         raise DcnetError(f"There is no net {name!r}. Choose {', '.join(names)}.")
-    config = yaml.safe_load((folder / f"{name}.yaml").read_text(encoding="utf-8"))
-    return NetSettings(**config.get("net", config))
+    return NetSettings(**yaml.safe_load((folder / f"{name}.yaml").read_text(encoding="utf-8")))
 
 
 class Engine:

@@ -14,7 +14,7 @@ _RESCALINGS = 2
 # The largest of some thousand normal draws rarely passes this many standard deviations.
 _NOISE_PEAK = 4.5
 # A scale needs two digits, so its solves can stop early.
-_LOOSE_TOLERANCE = 1e-2
+_LOOSE_TOLERANCE = 5e-2
 
 
 def maximum(measured: Measurement) -> Tensor:

@@ -23,7 +23,7 @@ class _Block(nn.Module):
 
 
 class ModulatedUNet(nn.Module):
-    """Reads images (B, inputs, h, w), updates features at half resolution, writes (B, outputs, h, w).
+    """Maps images (B, inputs, h, w) to (B, outputs, h, w), through features at half resolution.
 
     h and w are multiples of 2 ** len(widths). The output starts at zero.
     """

@@ -16,7 +16,7 @@ from dcnet.runtime import Constant
 # patterns need few iterations; local ones, and users' matrices, can need thousands.
 _LARGEST_BLOCK = 1100
 _LARGEST_ILL_CONDITIONED_BLOCK = 4096
-TOLERANCE = 1e-5
+TOLERANCE = 2e-5
 
 
 class BoundPrior(ABC):

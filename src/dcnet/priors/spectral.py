@@ -11,6 +11,7 @@ from torch import Tensor
 from dcnet.optics.bases import Basis, Shape, dct
 from dcnet.optics.patterns import Patterns
 from dcnet.priors.bound import BoundPrior
+from dcnet.priors.folded import FoldedGram
 from dcnet.runtime import Constant
 
 # The variance of rounding to 8 bits. It keeps the prior positive definite on any images.
@@ -79,7 +80,13 @@ class BoundSpectral(BoundPrior):
         return dct(self.patterns.shape).adjoint(self._cosines(weights).flatten(-2))
 
     def gram(self, weights: Tensor) -> Tensor:
+        if self.patterns.basis.name == "walsh":
+            return self._folded_gram(weights)
         return self._on_cosines.forward(self._cosines(weights))
+
+    @cached_property
+    def _folded_gram(self) -> FoldedGram:
+        return FoldedGram(self.patterns, self._prior.spectrum)
 
     @cached_property
     def variances(self) -> Constant:

@@ -71,7 +71,7 @@ def heat_map(table: Table) -> Figure:
         axes.text(column, row, text, ha="center", va="center", color=colour, size=9)
     axes.set_xticks(range(means.shape[1]), map(table.heading, table.conditions), size=9)
     axes.set_yticks(range(len(means)), table.labels)
-    axes.set_title(textwrap.fill(f"PSNR (dB). {table.caption}", 90), size=9)
+    axes.set_title(textwrap.fill(f"PSNR (dB). {table.source}", 90), size=9)
     figure.colorbar(drawn, label="dB below the best", extend="max")
     return figure
 

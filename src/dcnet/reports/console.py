@@ -22,7 +22,8 @@ def summary(settings: RunSettings, results: Results, split: str) -> str:
     """What was scored, then PSNR and SSIM as mean ± std at each level."""
     lines = [
         f"{settings.net.name} on {len(results.image_index)} {split} images of "
-        f"{settings.dataset.name}, protocol {settings.protocol.name}, M = {results.facts['patterns']}"
+        f"{settings.dataset.name}, protocol {settings.protocol.name}, "
+        f"M = {results.facts['patterns']}"
     ]
     if left_out := results.facts["left_out"]:
         lines.append(f"Left out {left_out} images that the network was trained on.")

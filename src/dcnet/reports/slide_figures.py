@@ -19,7 +19,7 @@ _READ_NOISE = 0.5
 
 
 def noise_gain(setup: Setup) -> Figure:
-    """With the same noise σ² on each of N readings, a raster pixel has σ², a Hadamard one σ² / N."""
+    """With noise σ² on each of N readings, a raster pixel has σ², and a Hadamard one σ² / N."""
     [image] = sample_images(setup, 1)
     noise = _READ_NOISE * torch.randn(image.numel(), generator=seeded("noise gain"))
     panels = [Panel(image.numpy(), "truth")]

@@ -80,7 +80,7 @@ class Table:
         return max(found, key=lambda value: value.mean, default=None)
 
     def gain(self, cell: Cell) -> tuple[float, float] | None:
-        """The mean PSNR over the baseline's, image by image, and the half width of its 95% interval."""
+        """The mean paired gain in PSNR over the baseline, and half its 95% interval."""
         from scipy.special import stdtrit
 
         baseline = self.at(self.baseline, cell.condition)
@@ -98,7 +98,7 @@ class Table:
         return f"{level} spread={condition.spread:g}" if varies else level
 
     @property
-    def caption(self) -> str:
+    def source(self) -> str:
         """The data set, protocol and patterns behind the figures."""
 
         def distinct(values: list[str]) -> str:
@@ -113,9 +113,13 @@ class Table:
         )
         if left_out := max(cell.results.facts["left_out"] for cell in self.cells):
             caption += f" {left_out} images that a network was trained on are left out."
-        if self.experiment.published and any(map(self.published, self.cells)):
-            caption += " Published STL-10 values are in brackets."
         return caption
+
+    @property
+    def caption(self) -> str:
+        """The source, and what the brackets of the main table hold."""
+        compared = self.experiment.published and any(map(self.published, self.cells))
+        return self.source + (" Published STL-10 values are in brackets." if compared else "")
 
     def psnr_rows(self) -> list[list[str]]:
         """The main table as text: a heading row, then mean ± std with the published value."""

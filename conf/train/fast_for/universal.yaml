@@ -1,0 +1,3 @@
+# The fast recipe's learning rate would undo the shipped weights.
+defaults:
+  - /train/finetune@_here_
