@@ -1,6 +1,6 @@
 # Adapts the shipped network to protocol=published, whose source flickers pixel by pixel.
 defaults: [universal, _self_]
-images: 28000
+images: 20000
 lr: 0.001
 variety:
   alpha_skew: 1.0
