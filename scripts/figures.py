@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from dcnet.cli.app import prepare_process, reporting_errors, run_settings
+from dcnet.errors import DcnetError
 from dcnet.experiments import jobs
 from dcnet.experiments.setup import Setup
 from dcnet.reports import paper_figures, slide_figures
@@ -17,6 +18,8 @@ from dcnet.storage import write_atomically
 
 
 def main(arguments: list[str]) -> None:
+    if any(argument.startswith(("net", "alpha.mean")) for argument in arguments):
+        raise DcnetError("Each figure chooses its own methods and noise levels.")
     folder = run_settings(*arguments, command="train").out or Path("outputs/figures")
     overrides = [argument for argument in arguments if not argument.startswith("out=")]
 

@@ -68,10 +68,10 @@ def rows() -> Iterator[Row]:
         return float("inf"), float("nan")
 
     our_time, our_value = time_to_goal(ours, 10)
-    best = (10.0, float("nan"))
+    best = (float("inf"), float("nan"))
     for kind in (deepinv.optim.FISTA, deepinv.optim.PGD):
         for inner in (2, 5, 20):
-            best = min(best, time_to_goal(theirs(kind, inner), best[0]))
+            best = min(best, time_to_goal(theirs(kind, inner), min(10, best[0])))
     remark = f"objectives {our_value:.3f} and {best[1]:.3f}"
     yield Row(
         "TV against DeepInverse",

@@ -9,6 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 
+def _number(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
 @dataclass(frozen=True)
 class Row:
     """A line of the table. `lead` is how many times better than the peer dcnet is."""
@@ -24,8 +28,8 @@ class Row:
         peer = lead = ""
         if self.peer:
             ratio = self.value / self.peer if "/s" in self.unit else self.peer / self.value
-            peer, lead = f"{self.peer:.3g}", f"{ratio:.2f}x"
-        value = f"{self.value:.0f}" if self.value >= 100 else f"{self.value:.3g}"
+            peer, lead = _number(self.peer), f"{ratio:.2f}x"
+        value = _number(self.value)
         memory = f"{self.megabytes:.0f}" if self.megabytes else ""
         return f"| {self.name} | {value} {self.unit} | {memory} | {peer} | {lead} | {self.remark} |"
 

@@ -69,8 +69,6 @@ class DatasetSettings(Section):
         if self.name in ("array", "folder"):
             if self.path is None:
                 raise ValueError(f"dataset={self.name} needs dataset.path")
-            if not self.path.exists():
-                raise ValueError(f"dataset.path {self.path} does not exist")
         elif self.name == "photos" and self.path is not None:
             raise ValueError("dataset.path needs dataset=array, dataset=folder or dataset=stl10")
         return self

@@ -54,6 +54,7 @@ def test_commas_between_whole_numbers():
     ("1 2 3 4 5 x 7 8\n1 2 3 4 5 6 7 8\n", "Line 1.*'x' is not a number"),
     ("1;2\n3;4\n5", "Line 3.*truncated"),
     ("1;;2\n", "not a number"),
+    ("3,456 V\n" * 9, "no row of only numbers"),
     ("12,34\n56,78", "one decimal number or two whole ones"),
     ("1,204\t980\t1,100\t1,310\t1,005", "thousands separator"),
     ("1 2 3".encode("utf-16"), "UTF-8"),

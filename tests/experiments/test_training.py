@@ -159,6 +159,8 @@ def test_statistics_are_reused_only_for_their_data(dcnet, tiny):
     dcnet("eval", *tiny, "prior.path=stats/stats.h5", "out=given")
     dcnet("eval", *tiny, "out=computed")
     assert np.array_equal(stored("given/results.h5", "psnr"), stored("computed/results.h5", "psnr"))
+    dcnet("stats", *tiny, "prior=spectral", "out=smooth")
+    dcnet("eval", *tiny, "prior.path=smooth", "out=computed", fails="the statistics changed")
     dcnet("eval", "dataset.size=16", "prior.path=stats/stats.h5", fails="other images")
     dcnet("train", "dataset.size=16", "prior.path=stats/stats.h5", fails="other images")
 
@@ -166,5 +168,6 @@ def test_statistics_are_reused_only_for_their_data(dcnet, tiny):
 def test_users_own_order(dcnet, tiny):
     Path("order.csv").write_text("u;v\n0;0\n0;1\n3;2\n")
     assert setup_of(*tiny, "sampling.order=order.csv").patterns.indices.tolist() == [0, 1, 50]
-    np.save("order.npy", np.arange(1, 65))
-    dcnet("eval", *tiny, "sampling.order=order.npy", fails="count from 0")
+    for one_based in (np.arange(1, 65), [[1, 1], [1, 2], [2, 1]]):
+        np.save("order.npy", one_based)
+        dcnet("eval", *tiny, "sampling.order=order.npy", fails="count from 0")

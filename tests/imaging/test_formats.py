@@ -59,9 +59,9 @@ def save_hdf5(path, **arrays):
         file.update(arrays)
 
 
-def table(rows=32):
+def table(rows=32, values=PLUS - MINUS):
     grid = np.zeros((32, 32))
-    grid[tuple(files.zigzag(32).T)] = PLUS - MINUS
+    grid[tuple(files.zigzag(32).T)] = values
     return grid * (np.arange(32) < rows)[:, None]
 
 
@@ -78,6 +78,10 @@ ARRAYS = {
     "plus.npy": lambda p: np.save(p, PLUS),
     "differences.npy": lambda p: np.save(p, PLUS - MINUS),
     "table.csv": lambda p: np.savetxt(p, table(24), delimiter=","),
+    "tables.npz": lambda p: np.savez(p, pos=table(values=PLUS), neg=table(values=MINUS)),
+    "stopped early.npy": lambda p: np.save(p, COUNTS * (np.arange(2048) < 1300)),
+    "failed reads.npy": lambda p: np.save(p, COUNTS * (np.arange(2048) % 333 != 7)),
+    "failed plus.npy": lambda p: np.save(p, PLUS * (np.arange(1024) != 1000)),
     "pairs.mat": lambda p: scipy.io.savemat(p, {"y": COUNTS, "n": 32}),
     "halves.mat": lambda p: scipy.io.savemat(p, {"y_pos": PLUS, "y_neg": MINUS}),
     "halves.h5": lambda p: save_hdf5(p, plus=PLUS, minus=MINUS),
@@ -181,6 +185,11 @@ def test_drift_offset_and_nan(image_of):
     np.save("scan.npy", readings)
     assert relative_error(image_of("scan.npy", "net=pi"), 2000 * SCENE) < 0.07
     assert "drifted" in image_of.printed and "(0, 0)" in image_of.printed
+
+
+def test_a_dead_spectral_bin_is_left_out(image_of):
+    files.write_spas(folder(), SCENE, edit=lambda data: data[:, 1].fill(np.nan))
+    assert image_of("scan").shape == (2, 32, 32)
 
 
 def test_calibration_gives_photons(image_of):

@@ -70,6 +70,17 @@ def test_a_flickering_lamp_is_not_taken_for_noise():
     assert estimate_variance(values, flickering, spectrum_model(patterns)) < 120
 
 
+def test_live_frames_are_calibrated_as_simulated_ones(tiny):
+    setup = setup_of(*tiny, "net=universal", "sampling.order=zigzag", "detector=paper")
+    camera = setup.camera(100)
+    plus, minus, _ = camera.read(torch.from_numpy(files.scene(16)).float(), torch.manual_seed(0))
+    with torch.no_grad():
+        expected = setup.method()(camera.detector.calibrate(camera.patterns, plus, minus))
+    reconstruct = Reconstructor(16, M=64, gain=1.6, dark=1070, read_noise=55)
+    image = reconstruct(torch.stack([plus, minus], 1).flatten())
+    assert relative_error(image, expected.image * expected.intensity) < 1e-4
+
+
 def test_live_interface_returns_what_it_is_given():
     truth = files.scene(16)
     counts = files.readings(truth, "walsh", files.row_major(16))[:, 0]

@@ -21,6 +21,10 @@ def inherit(values: dict[str, Any], run: dict[str, Any], typed: set[str]) -> dic
         key for key in typed if key.startswith("net.") and "_target_" not in str(values["net"])
     ]:
         raise DcnetError(f"{changed[0]} cannot change: the method comes from the checkpoint.")
+    if "prior" in typed and values["prior"]["name"] != run["prior"]["name"]:
+        raise DcnetError(f"The checkpoint carries its own prior ({run['prior']['name']}).")
+    if "prior.path" in typed and values["prior"]["path"] != run["prior"]["path"]:
+        raise DcnetError("prior.path cannot change: the checkpoint carries its own prior.")
     if typed & {"sampling.M", "sampling.ratio"}:
         typed = typed | {"sampling.M", "sampling.ratio"}
     for group in _INHERITED:

@@ -46,7 +46,7 @@ def reading(name: object) -> Iterator[None]:
     """Report any failure of a library's parser as a fault of the file."""
     try:
         yield
-    except DcnetError:
+    except (DcnetError, MemoryError):
         raise
     except Exception as error:
         raise DcnetError(f"{name} is truncated, damaged or of another kind ({error}).") from error

@@ -77,8 +77,10 @@ def read_order(name: str, basis: Basis) -> Tensor:
         return fixed_order(name, basis)
     path = Path(name).expanduser()
     table = _only_array(path, 1 << 20).squeeze()
-    if not (np.isfinite(table).all() and (table == np.round(table)).all()):
+    if not (table.size and np.isfinite(table).all() and (table == np.round(table)).all()):
         raise DcnetError(f"{path} must hold whole numbers: pattern indices, counted from 0.")
+    if basis.complementary and basis.orthogonal and table.min() == 1:
+        raise DcnetError(f"{path} starts at 1, not at the all-on pattern 0. Indices count from 0.")
     if table.ndim == 2 and table.shape[1] == 2:
         if not ((table >= 0) & (table < basis.shape)).all():
             raise DcnetError(
@@ -89,8 +91,6 @@ def read_order(name: str, basis: Basis) -> Tensor:
         raise DcnetError(
             f"{path} has shape {table.shape}; an order is one column, or pairs (u, v)."
         )
-    if basis.complementary and basis.orthogonal and table.min() == 1:
-        raise DcnetError(f"{path} starts at 1, not at the all-on pattern 0. Indices count from 0.")
     return Patterns(basis, torch.from_numpy(table.astype(np.int64)).reshape(-1)).indices
 
 

@@ -21,6 +21,8 @@ _MOST_ARRAY_VALUES = 1 << 33
 
 def open_images(settings: DatasetSettings, resize: str) -> ImageSet:
     """The image set of `settings`, resized by the filter `resize`."""
+    if settings.name != "stl10" and settings.path and not settings.path.exists():
+        raise DcnetError(f"dataset.path {settings.path} does not exist.")
     # Half as large again as the target, as STL-10's 96 is to 64, leaves room for the crops.
     shape = (settings.size[0] * 3 // 2, settings.size[1] * 3 // 2)
     if settings.name == "photos":

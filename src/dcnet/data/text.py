@@ -105,7 +105,8 @@ def _without_word_columns(lines: Lines) -> Lines:
     if separator is None or len(tail) < _ROWS_THAT_SHOW_A_COLUMN:
         return lines
     columns = zip(*(line.split(separator) for line in tail), strict=False)
-    kept = [any(map(_is_numeric, column)) for column in columns]
+    # A number beside a word, as in "3,456 V", may be the rest of a decimal, so its column stays.
+    kept = [any(map(_is_numeric, " ".join(column).split() or [""])) for column in columns]
     if all(kept) or not any(kept):
         return lines
     split = [(number, line.split(separator)) for number, line in lines]

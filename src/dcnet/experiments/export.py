@@ -134,8 +134,8 @@ def export(setup: Setup, settings: ExportSettings, parent: Path) -> Path:
         config["inputs"]["scene"] = (
             file_digest(settings.scene) if settings.scene else setup.images.key
         )
-    if settings.what == "onnx" and setup.checkpoint:
-        config["inputs"]["weights"] = setup.checkpoint.key
+    if settings.what == "onnx":
+        config["inputs"] |= setup.file_inputs()
     folder = settings.out or parent / folder_name(
         [settings.what, f"M{len(setup.patterns)}"], config
     )

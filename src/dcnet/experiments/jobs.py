@@ -30,9 +30,7 @@ def plain(settings: StatsSettings) -> dict[str, Any]:
 def record(setup: Setup) -> dict[str, Any]:
     """A run's settings, and names for the content of its inputs."""
     inputs = {"images": setup.images.key, "patterns": setup.patterns.key}
-    if setup.checkpoint:
-        inputs["weights"] = setup.checkpoint.key
-    return {**plain(setup.settings), "inputs": inputs}
+    return {**plain(setup.settings), "inputs": inputs | setup.file_inputs()}
 
 
 def run_folder(setup: Setup, parent: Path = OUTPUTS) -> Path:
@@ -76,6 +74,7 @@ def train(setup: Setup, folder: Path) -> Results | None:
         config = record(setup)
         with claim(folder, config) if ranks.rank == 0 else nullcontext():
             if ranks.share((folder / CHECKPOINT).exists()):
+                Checkpoint.load(folder)
                 log.info("Already trained: %s", folder)
                 results = (
                     None if ranks.rank else _finished(folder) or _validate_again(setup, folder)
@@ -128,6 +127,8 @@ def evaluate(setup: Setup, folder: Path) -> Results:
 
 def scorable(setup: Setup) -> Method:
     """The settings' method, which must be trained or need no training."""
+    if not setup.checkpoint:
+        rehearse(DryRun(setup.settings))
     method = setup.method()
     if method.is_learned and not setup.checkpoint:
         name = setup.settings.net.name

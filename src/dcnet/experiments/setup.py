@@ -14,7 +14,7 @@ from dcnet.data.sources import open_images
 from dcnet.errors import DcnetError
 from dcnet.methods.base import Method
 from dcnet.methods.checkpoint import Checkpoint
-from dcnet.methods.registry import Builder
+from dcnet.methods.registry import Builder, user_files
 from dcnet.optics.bases import Basis
 from dcnet.optics.camera import Camera, Source
 from dcnet.optics.detector import Detector
@@ -24,7 +24,7 @@ from dcnet.priors.files import Prior, load_prior, save_prior
 from dcnet.priors.spectral import SpectralPrior
 from dcnet.runtime import choose_device, derive_seed
 from dcnet.settings import RunSettings, StatsSettings
-from dcnet.storage import cached, digest, open_hdf5, write_hdf5
+from dcnet.storage import cached, digest, file_digest, open_hdf5, write_hdf5
 
 log = logging.getLogger(__name__)
 
@@ -138,6 +138,15 @@ class Setup:
         if source == "shipped":
             return Checkpoint.shipped(flicker=self.settings.protocol.alpha_per == "pixel")
         return Checkpoint.load(Path(source)) if source else None
+
+    def file_inputs(self) -> dict[str, str]:
+        """Names for the content of any stored weights, statistics and code that the run uses."""
+        inputs = {"weights": self.checkpoint.key} if self.checkpoint else {}
+        if (path := self.settings.prior.path) and not self.settings.checkpoint:
+            inputs["statistics"] = file_digest(path / "stats.h5" if path.is_dir() else path)
+        if code := user_files(self.settings.net.spec):
+            inputs["code"] = digest([file_digest(file) for file in code])
+        return inputs
 
     def method(self) -> Method:
         """The method on the run's device, with its stored weights or seeded initial ones."""

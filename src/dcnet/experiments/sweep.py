@@ -72,7 +72,7 @@ def sweep_record(experiment: Experiment, runs: list[Run]) -> dict[str, Any]:
         "runs": {str(place + 1): jobs.plain(run.settings) for place, run in enumerate(runs)},
         "inputs": {
             "images": digest([Setup(settings).images.key for settings in images.values()]),
-            "weights": digest([setup.checkpoint.key for setup in setups if setup.checkpoint]),
+            "weights, statistics or code": digest([setup.file_inputs() for setup in setups]),
             "patterns": digest(sorted(map(file_digest, files))),
         },
     }

@@ -69,8 +69,10 @@ def calibrate(
         plus, minus, faulty = repairs.mend_halves(plus, minus)
         if faulty:
             notes.append(f"Pairs with a clipped or failed reading: {faulty}.")
-    elif np.nanmax(plus) == ADC_CEILING:
-        plus = np.where(plus == ADC_CEILING, np.nan, plus)
+    elif split and not run.signed:
+        plus = repairs.mark_lone_halves(plus, spectrum_model(patterns).strength)
+    elif minus is not None:
+        plus, minus = (np.where(half == ADC_CEILING, np.nan, half) for half in (plus, minus))
     halves = np.stack([plus] if minus is None else [plus, minus]).transpose(0, 2, 1)
 
     kept = _usable_bins(halves, run.wavelengths, detector, span, notes)
@@ -78,7 +80,7 @@ def calibrate(
     starts = np.arange(bands := min(bands or kept.sum(), kept.sum())) * kept.sum() // bands
     if detector is not None:
         gain, dark, read_noise = detector[:, kept, None]
-        halves = (halves - dark * (not run.signed)) / gain
+        halves, read_noise = (halves - dark * (not run.signed)) / gain, read_noise / gain
     if bands < kept.sum():
         halves = np.add.reduceat(halves, starts, axis=1)
     wavelengths = run.wavelengths
@@ -94,7 +96,7 @@ def calibrate(
         notes.append(f"Patterns left out for want of a usable reading: {(~shown).sum()}.")
     if not usable.all():
         halves = np.where(usable, halves, np.nanmedian(halves, axis=2, keepdims=True))
-    values, sums = _differences(run, patterns, halves, notes)
+    values, sums, dimming = _differences(run, patterns, halves, notes)
 
     unit = 1.0 if detector is not None else float(abs(values).max()) or 1.0
     if detector is None:
@@ -104,6 +106,7 @@ def calibrate(
     else:
         read_noise = np.sqrt(np.add.reduceat(read_noise**2, starts))
         measured = _counted(patterns, values, sums, read_noise, run)
+        measured = replace(measured, variance=measured.variance * dimming)
     if not usable.all():
         variance = measured.variance.masked_fill(torch.from_numpy(~usable), torch.inf)
         measured = replace(measured, variance=variance, white=False)
@@ -117,8 +120,9 @@ def _usable_bins(
     span: tuple[float, float] | None,
     notes: list[str],
 ) -> np.ndarray:
-    kept = np.isfinite(halves).all(0).mean(1) > 0.5
-    if not kept.any():
+    counts = np.isfinite(halves).all(0).sum(1)
+    kept = counts > counts.max() / 2
+    if counts.max() < 16:
         raise DcnetError("Most readings are clipped or missing. Record the scene with less light.")
     if detector is not None:
         kept &= detector[0] > 0
@@ -135,8 +139,12 @@ def _usable_bins(
 
 def _differences(
     run: Acquisition, patterns: Patterns, halves: np.ndarray, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Plus less minus (bands, M), free of drift and offset, and plus + minus where it is known."""
+) -> tuple[np.ndarray, np.ndarray | None, float]:
+    """Plus less minus (bands, M) and, where it is known, plus + minus, free of drift and offset.
+
+    The third value is the mean factor by which undoing the drift has amplified them.
+    """
+    dimming = 1.0
     all_on, split = patterns.indices.numpy() == 0, patterns.basis.complementary
     sums, plus_alone = None, len(halves) == 1 and not run.signed and split
     if len(halves) == 2:
@@ -147,19 +155,20 @@ def _differences(
     else:
         values = halves[0]
     if patterns.basis.name not in ("walsh", "hadamard"):
-        return values, sums
+        return values, sums, dimming
 
     if sums is not None and run.timed:
         dark = halves[1][:, all_on].sum()
         if (brightness := repairs.drift(sums.sum(0) - 2 * dark)) is not None:
-            values = values / brightness
+            values, sums = values / brightness, sums / brightness
+            dimming = float(np.mean(1 / brightness))
             notes.append(f"The source drifted by {brightness[-1] - 1:+.0%}; that is divided out.")
     # With plus halves alone, a drifting source shifts the differences instead of scaling them.
     degree = 3 if plus_alone and run.timed else 0
     if (bias := repairs.offset(values, spectrum_model(patterns).strength, degree)) is not None:
         values = values - bias
         notes.append("An offset between plus and minus, a spike at pixel (0, 0), is removed.")
-    return values, sums
+    return values, sums, dimming
 
 
 def _all_on(patterns: Patterns, values: np.ndarray) -> np.ndarray | None:

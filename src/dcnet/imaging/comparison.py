@@ -33,7 +33,10 @@ def compare(path: Path, settings: ReconstructSettings) -> list[Entry]:
     truth = develop(reference, Engine(packaged_net("pi")), settings).image[0]
     truth = (truth - truth.min()) / np.ptp(truth)
 
-    engines = [Engine(packaged_net(name)) for name in ("pi", "sc", "dsc", "dsc_exact", "universal")]
+    engines = [
+        Engine(packaged_net(n), prior=settings.prior.path) for n in ("pi", "sc", "dsc", "dsc_exact")
+    ]
+    engines.append(Engine(packaged_net("universal")))
     checkpoints = [*filter(None, [settings.checkpoint]), *settings.compare]
     engines += [Engine(settings.net, checkpoint) for checkpoint in checkpoints]
     run, entries = load_run(path, settings), [Entry("reference", truth)]

@@ -50,6 +50,8 @@ class Engine:
         self._methods: dict[str, Method] = {}
         self._stored: Method | None = None
         if source := checkpoint or net.weights:
+            if prior:
+                raise DcnetError("prior.path is for the linear methods; a network carries its own.")
             stored = Checkpoint.shipped() if source == "shipped" else Checkpoint.load(Path(source))
             self.name, self.key = stored.config["net"]["name"], stored.key
             self._stored = stored.restore(net.spec).to(device)
@@ -84,7 +86,7 @@ class Engine:
         wanted, given = self._trained.as_walsh(), measured.patterns.as_walsh()
         places = torch.full((given.basis.count,), -1)
         places[given.indices] = torch.arange(len(given))
-        same_basis = (wanted.basis.name, wanted.shape) == (given.basis.name, given.shape)
+        same_basis = len({Patterns(p.basis, torch.arange(1)).key for p in (wanted, given)}) == 1
         if not same_basis or (places[wanted.indices] < 0).any():
             lacking = int((places[wanted.indices] < 0).sum()) if same_basis else len(wanted)
             raise DcnetError(

@@ -103,8 +103,6 @@ def choose(
         noise: the differences' noise variance, if it is known.
         verify: also ask whether the true order might be none of the options.
     """
-    if len(options) == 1:
-        return options[0]
     # Plus halves alone sit on a large, perhaps drifting, offset. The all-on pattern tells nothing.
     values = np.nan_to_num(differences - baseline(differences))[1 : 1 + _SCORED_PATTERNS]
     rough = {option: option.cost_of_sizes(values) for option in options}

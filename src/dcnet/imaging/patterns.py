@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dcnet.data.cameras.acquisition import Acquisition
+from dcnet.data.cameras.acquisition import Acquisition, sum_of_bins
 from dcnet.data.sampling import read_matrix, read_order
 from dcnet.errors import DcnetError
 from dcnet.imaging import ordering
 from dcnet.imaging.noise import scatter
 from dcnet.imaging.ordering import Candidate
+from dcnet.imaging.repairs import mark_lone_halves, mend_halves
 from dcnet.imaging.settings import FileSampling
 from dcnet.optics.bases import Basis, Shape, make_basis
 from dcnet.optics.patterns import Patterns
@@ -54,13 +55,26 @@ def find_patterns(
     else:
         options = ordering.candidates(count, shapes, basis, sampling.order)
 
-    differences = run.plus if run.minus is None else run.plus - run.minus
     unknown = not sampling.order and run.indices is None
-    noise = None if run.minus is None else float(scatter(np.nansum(run.plus + run.minus, 1)))
-    chosen = ordering.choose(np.nansum(differences, 1), noise, options, verify=unknown)
+    chosen = options[0]
+    if len(options) > 1:
+        chosen = ordering.choose(*_broadband(run), options, verify=unknown)
     order = "the file's" if run.indices is not None and not sampling.order else chosen.order
     origin = "told from the data" if len(options) > 1 else "as given"
     return chosen.patterns, f"{chosen.patterns.basis.name} basis, {order} order ({origin})"
+
+
+def _broadband(run: Acquisition) -> tuple[np.ndarray, float | None]:
+    """The mended differences (M,) of all bins together, and their noise variance if known."""
+    if run.minus is None:
+        series = sum_of_bins(run.plus)[:, None]
+        earliness = -np.arange(len(series))
+        return (series if run.signed else mark_lone_halves(series, earliness))[:, 0], None
+    plus, minus, _ = mend_halves(sum_of_bins(run.plus)[:, None], sum_of_bins(run.minus)[:, None])
+    sums = (plus + minus)[np.isfinite(plus + minus)]
+    if len(sums) < 16:
+        raise DcnetError("Most readings are clipped or missing.")
+    return (plus - minus)[:, 0], float(scatter(sums))
 
 
 def _from_order_file(path: Path, bases: list[Basis], count: int) -> list[Candidate]:

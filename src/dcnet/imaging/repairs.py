@@ -28,6 +28,10 @@ def mend_halves(plus: np.ndarray, minus: np.ndarray) -> tuple[np.ndarray, np.nda
     halves = np.stack([plus, minus])
     if (ceiling := np.nanmax(halves)) == ADC_CEILING:
         halves[halves == ceiling] = np.nan
+    # A run that was stopped early leaves zeros, where bright pairs never read zero.
+    lit = np.nan_to_num(halves).any((0, 2))
+    if 3 <= lit.sum() < len(lit) and _is_bright(np.nansum(halves[:, lit], (0, 2))):
+        halves[:, ~lit] = np.nan
     sums = halves.sum(0)
     known = np.isfinite(sums)
     if not known.any():
@@ -54,6 +58,23 @@ def mend_halves(plus: np.ndarray, minus: np.ndarray) -> tuple[np.ndarray, np.nda
     if missing.any():
         halves = np.where(missing, expected - halves[::-1], halves)
     return halves[0], halves[1], int(missing.any((0, 2)).sum())
+
+
+def mark_lone_halves(plus: np.ndarray, strength: np.ndarray) -> np.ndarray:
+    """Plus halves (M, bins) that have no minus half, with NaN where they clipped or failed.
+
+    Only the few coarsest patterns can miss a bright scene altogether, so other zeros are failures.
+    """
+    lit = np.nan_to_num(plus).any(1)
+    failed = ~lit & (strength < np.sort(strength)[-8])
+    suspect = failed.any() and lit.sum() >= 3 and _is_bright(np.nansum(plus[lit], 1))
+    # A single point lights exactly half of the patterns.
+    failed &= bool(suspect and not 0.4 < lit.mean() < 0.6)
+    return np.where(failed[:, None] | (plus == ADC_CEILING), np.nan, plus)
+
+
+def _is_bright(light: np.ndarray) -> bool:
+    return bool(np.median(light) > 5 * np.sqrt(scatter(light)))
 
 
 def drift(light: np.ndarray) -> np.ndarray | None:

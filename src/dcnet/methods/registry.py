@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -99,8 +100,18 @@ class Builder:
         return part
 
 
+def user_files(spec: Any) -> list[Path]:
+    """The source files of the classes that a spec names by `_target_`."""
+    if not isinstance(spec, Mapping):
+        return []
+    found = [path for value in spec.values() for path in user_files(value)]
+    module = inspect.getmodule(_import(spec["_target_"])) if "_target_" in spec else None
+    file = getattr(module, "__file__", None)
+    return [*found, Path(file)] if file else found
+
+
 def _import(target: str) -> Callable[..., Any]:
     try:
         return pkgutil.resolve_name(target)
-    except (ImportError, AttributeError, ValueError) as error:
+    except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
         raise DcnetError(f"Cannot import _target_ {target}: {error}.") from error

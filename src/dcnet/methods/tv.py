@@ -48,6 +48,8 @@ class TotalVariation(Method):
         self, intensity: Estimator, scale: float, power: float, floor: float, iterations: int
     ) -> None:
         super().__init__(intensity)
+        if iterations < 1 or floor <= 0 or scale < 0:
+            raise ValueError("iterations and floor must be above 0, and scale at least 0")
         self.scale, self.power, self.floor, self.iterations = scale, power, floor, iterations
 
     def start(self, measured: Measurement) -> Tensor:

@@ -31,7 +31,9 @@ class FoldedGram:
         self._folded = Patterns(patterns.basis, places[patterns.indices])
 
     def __call__(self, weights: Tensor) -> Tensor:
-        down, across, spectrum = (c.like(weights) for c in (self._down, self._across, self._spectrum))
+        down, across, spectrum = (
+            c.like(weights) for c in (self._down, self._across, self._spectrum)
+        )
         quarters = self._folded.zero_fill(weights).unflatten(-1, spectrum.shape)
         cosines = (down.mT @ quarters @ across).mul_(spectrum)
         return self._folded.select((down @ cosines @ across.mT).flatten(-3))

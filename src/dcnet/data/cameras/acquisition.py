@@ -60,6 +60,11 @@ class Acquisition:
             )
 
 
+def sum_of_bins(readings: np.ndarray) -> np.ndarray:
+    """Readings (R, bins) summed over the bins that are not dead: (R,)."""
+    return readings[:, np.isfinite(readings).mean(0) > 0.5].sum(1)
+
+
 def from_labelled_rows(
     format: str,
     readings: np.ndarray,
@@ -84,7 +89,7 @@ def from_labelled_rows(
     shown = first.argsort()
     slots = np.resize(shown.argsort()[pair] + len(distinct) * is_minus, len(readings))
 
-    usable = np.isfinite(readings).all(1)
+    usable = np.isfinite(sum_of_bins(readings))
     # Without a dark level, a mirror that is all off does read zero.
     usable &= readings.any(1) | ((readings == 0).mean() > 0.25) | (readings.shape[1] == 1)
     sums, peaks = np.zeros((2, 2 * len(distinct), readings.shape[1]))

@@ -4,9 +4,11 @@ The all-on pattern gives each layout a signature. Its plus half reads twice the 
 and its minus half the dark level, and the two halves of every pattern sum to about the same.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from dcnet.data.cameras.acquisition import Acquisition
+from dcnet.data.cameras.acquisition import Acquisition, sum_of_bins
 from dcnet.errors import DcnetError
 
 _CHOICES = "readings=pairs, readings=plus or readings=differences"
@@ -18,27 +20,19 @@ def interpret(format: str, values: np.ndarray, layout: str) -> Acquisition:
     Args:
         layout: `pairs`, `plus`, `differences`, or `auto` to tell from the values.
     """
-    values = np.atleast_1d(values.squeeze().astype(float))
-    if values.size < 16 or values.ndim > 3:
-        raise DcnetError(f"An array of shape {values.shape} cannot be a run of readings.")
-    if np.isfinite(values).mean() < 0.9:
-        raise DcnetError(
-            f"{1 - np.isfinite(values).mean():.0%} of the readings are NaN or infinite."
-        )
-    values[~np.isfinite(values)] = np.nan
-    if np.nanmin(values) == np.nanmax(values):
-        raise DcnetError(f"Every reading is {np.nanmax(values):g}: the file holds no signal.")
+    values = _checked(values)
     if values.ndim == 2 and len(values) <= 3:
         values = values.T
     if values.ndim == 2 and values.shape[1] <= 3 and (np.diff(values[:, 0]) == 1).all():
         values = values[:, 1:].squeeze()  # The first column numbers the rows.
-    if values.ndim == 3 and values.shape[1] == 2:
-        return from_halves(format, values[:, 0], values[:, 1])
+    if values.ndim == 3 and 2 in values.shape[:2]:
+        return from_halves(format, *np.moveaxis(values, values.shape.index(2), 0))
     if values.ndim == 3 or (values.ndim == 2 and _is_table(values, layout)):
-        return _from_table(format, np.atleast_3d(values), layout)
+        table = from_tables(f"{format}, as a table", np.atleast_3d(values))
+        return replace(table, signed=_is_signed(sum_of_bins(table.plus), layout))
     if values.ndim == 2 and values.shape[1] == 2:
         left, right = values.T
-        if layout == "pairs" or (layout == "auto" and _are_halves(left, right)):
+        if layout == "pairs" or (layout == "auto" and _pairing(left, right)):
             return from_halves(format, left, right)
         if layout == "auto":
             raise DcnetError(
@@ -46,9 +40,9 @@ def interpret(format: str, values: np.ndarray, layout: str) -> Acquisition:
             )
 
     rows = values.reshape(len(values), -1)
-    series, middle = rows.sum(1), len(rows) // 2
-    interleaved = _are_halves(series[0 : 2 * middle : 2], series[1::2])
-    stacked = not interleaved and _are_halves(series[:middle], series[-middle:])
+    series, middle = sum_of_bins(rows), len(rows) // 2
+    interleaved = _pairing(series[0 : 2 * middle : 2], series[1::2])
+    stacked = _pairing(series[:middle], series[-middle:]) > interleaved
     if layout == "pairs" or (layout == "auto" and (interleaved or stacked)):
         if len(rows) % 2:
             raise DcnetError(
@@ -59,25 +53,61 @@ def interpret(format: str, values: np.ndarray, layout: str) -> Acquisition:
 
 
 def from_halves(format: str, plus: np.ndarray, minus: np.ndarray) -> Acquisition:
-    """Two arrays (M,) or (M, bins)."""
-    plus, minus = (np.atleast_1d(half.squeeze()).astype(float) for half in (plus, minus))
+    """Two arrays (M,) or two tables (h, w), each with or without a last axis of bins."""
+    if plus.squeeze().shape != minus.squeeze().shape:
+        raise DcnetError(f"There are {plus.shape} plus and {minus.shape} minus readings.")
+    plus, minus = _checked(np.stack([plus, minus]), most_axes=4)
+    if plus.ndim == 3 or (plus.ndim == 2 and _is_table(plus, "auto")):
+        return from_tables(f"{format}, as tables", np.atleast_3d(plus), np.atleast_3d(minus))
     return Acquisition(format, plus.reshape(len(plus), -1), minus.reshape(len(minus), -1))
 
 
-def _are_halves(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether the early sums are far steadier than the early differences."""
-    sums, differences = (first + second)[:24], (first - second)[:24]
-    if not np.isfinite(sums).any():
-        return False
-    scatter = np.sort(abs(sums - np.nanmedian(sums))[np.isfinite(sums)])
-    contrast = np.sort(abs(differences)[np.isfinite(sums)])
-    # The all-on pair decides, unless it is missing or a clipped or failed reading spoils it.
-    all_on = abs(sums[0] - np.nanmedian(sums)) < 0.35 * abs(differences[0]) >= 0.3 * contrast[-1]
-    steady = np.square(scatter[:-2]).sum() < 0.1 * np.square(contrast[:-2]).sum()
-    centred = np.nanmedian(first) < 0.5 * np.nanmedian(abs(first))
-    return bool(
-        (all_on or steady) and not centred and abs(np.nanmedian(sums)) > np.median(contrast)
+def from_tables(format: str, plus: np.ndarray, minus: np.ndarray | None = None) -> Acquisition:
+    """Tables (h, w, bins) by pattern (u, v), with zeros where nothing was measured."""
+    height, width = plus.shape[:2]
+    if any(side < 16 or side & (side - 1) for side in (height, width)):
+        raise DcnetError(f"An array of shape {plus.shape} is not a table of Hadamard patterns.")
+    measured = np.nan_to_num(plus).any(2) | (minus is not None and np.nan_to_num(minus).any(2))
+    return Acquisition(
+        format,
+        plus[measured].astype(float),
+        None if minus is None else minus[measured].astype(float),
+        shape=(height, width),
+        indices=np.flatnonzero(measured),
+        timed=False,
     )
+
+
+def _checked(values: np.ndarray, most_axes: int = 3) -> np.ndarray:
+    """`values` as floats without axes of one, with NaN for infinity, if they hold a signal."""
+    values = np.atleast_1d(values.squeeze().astype(float))
+    if values.size < 16 or values.ndim > most_axes:
+        raise DcnetError(f"An array of shape {values.shape} cannot be a run of readings.")
+    if np.isfinite(values).mean() < 0.9:
+        raise DcnetError(
+            f"{1 - np.isfinite(values).mean():.0%} of the readings are NaN or infinite."
+        )
+    values[~np.isfinite(values)] = np.nan
+    if np.nanmin(values) == np.nanmax(values):
+        raise DcnetError(f"Every reading is {np.nanmax(values):g}: the file holds no signal.")
+    return values
+
+
+def _pairing(first: np.ndarray, second: np.ndarray) -> int:
+    """The evidence that two series are the halves of pairs: 0 for none, up to 3."""
+    sums, differences = (first + second)[:24], abs(first - second)[:24]
+    if not (known := np.isfinite(sums)).any():
+        return 0
+    typical = np.nanmedian(sums)
+    scatter, contrast = np.sort(abs(sums - typical)[known]), np.sort(differences[known])
+    if np.nanmedian(first[:64]) < 0.5 * np.nanmedian(abs(first[:64])) or typical <= np.median(
+        contrast
+    ):
+        return 0
+    # Steady sums need contrast to show. The all-on pair shows in noise too, unless it is spoilt.
+    steady = np.square(scatter[:-2]).sum() < 0.1 * np.square(contrast[:-2]).sum()
+    all_on = abs(sums[0] - typical) < 0.15 * differences[0] and differences[0] >= 0.8 * contrast[-1]
+    return 2 * bool(steady) + bool(all_on)
 
 
 def _is_signed(series: np.ndarray, layout: str) -> bool:
@@ -98,22 +128,9 @@ def _is_table(values: np.ndarray, layout: str) -> bool:
     """Whether a square array is coefficients by (u, v), and not readings by wavelength."""
     if values.shape[0] != values.shape[1] or layout == "pairs":
         return False
+    if (values < 0).mean() > 0.1:
+        return True
     # The all-on spectrum is bright throughout; in a table, only the corner is.
     return (
         not np.nanmedian(values[0]) > 1.3 * np.nanmedian(values[2:]) > 0.3 * np.nanmedian(values[0])
     )
-
-
-def _from_table(format: str, table: np.ndarray, layout: str) -> Acquisition:
-    """A table (h, w, bins), with zeros where nothing was measured."""
-    height, width = table.shape[:2]
-    if any(side < 16 or side & (side - 1) for side in (height, width)):
-        raise DcnetError(
-            f"An array of shape {table.shape} is not a table of Hadamard coefficients."
-        )
-    measured = np.nan_to_num(table).any(2)
-    signed = _is_signed(table[measured].sum(1) * (1 if measured[0, 0] else np.nan), layout)
-    return Acquisition(
-        f"{format}, as a table", table[measured], signed=signed, shape=(height, width),
-        indices=np.flatnonzero(measured), timed=False,
-    )  # fmt: skip

@@ -1,12 +1,14 @@
 """The two MATLAB formats of the paper's camera."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from dcnet.data.arrays import StoredArray, list_arrays
 from dcnet.data.cameras.acquisition import MOST_READINGS, Acquisition, from_labelled_rows
+from dcnet.data.cameras.layouts import from_tables
 from dcnet.errors import DcnetError
 
 HALF = re.compile(r"(.*)_(pos|neg)_data\.mat", re.IGNORECASE)
@@ -46,12 +48,8 @@ def read_halves(path: Path) -> Acquisition:
             wavelengths = _wavelengths(arrays)
     if cubes[0].shape != cubes[1].shape:
         raise DcnetError(f"The two halves have shapes {cubes[0].shape} and {cubes[1].shape}.")
-    measured = cubes[0].any(2) | cubes[1].any(2)
-    plus, minus = (cube[measured].astype(float) for cube in cubes)
-    return Acquisition(
-        "the paper's plus and minus cubes", plus, minus, shape=measured.shape, basis="walsh",
-        indices=np.flatnonzero(measured), timed=False, wavelengths=wavelengths,
-    )  # fmt: skip
+    run = from_tables("the paper's plus and minus cubes", *cubes)
+    return replace(run, basis="walsh", wavelengths=wavelengths)
 
 
 def _wavelengths(arrays: dict[str, StoredArray]) -> np.ndarray | None:
