@@ -1,4 +1,4 @@
-# Reaches the paper's scores in under a thousandth of its images.
+# Reaches the paper's scores in under a thousandth of its images. For net=universal, it is finetune.
 defaults:
   - _self_
   - optional fast_for@_here_: ${net}

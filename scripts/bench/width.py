@@ -70,8 +70,8 @@ def data_rows() -> Iterator[Row]:
 
 
 def size_rows() -> Iterator[Row]:
-    for side, count in ((128, 32), (256, 16), (512, 4)):
-        words = (f"dataset.size={side}", f"dataset.test_images={count}", "alpha.mean=[2,10,2500]")
+    for side, count in ((128, 16), (256, 4), (512, 1)):
+        words = (f"dataset.size={side}", f"dataset.test_images={count}")
         _, megabytes = command("dcnet-eval", *words, f"out=size{side}")
         each = Results.load(Path(f"size{side}/results.h5")).facts["seconds_per_image"]
         yield Row(

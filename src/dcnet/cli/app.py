@@ -1,5 +1,7 @@
 """What the commands share: shell-friendly arguments, Hydra, and errors as messages."""
 
+import atexit
+import gc
 import logging
 import os
 import re
@@ -132,6 +134,10 @@ def _help(command: str, overrides: list[str]) -> str:
 
 def launch(config_name: str, task: Callable[[DictConfig], None]) -> None:
     """Run `task` as a Hydra app on `sys.argv`."""
+    # Importing Hydra and PyTorch makes a million lasting objects. Scanning them again and again,
+    # and once more at exit, costs a short command a fifth of its time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     multirun = bool({"-m", "--multirun"} & set(sys.argv))
     sys.argv[1:] = [for_hydra(argument, multirun) for argument in sys.argv[1:]]
     # Hydra then raises its errors to us instead of printing them.

@@ -12,8 +12,7 @@ from dcnet.optics.measurement import Measurement
 
 Estimator = Callable[[Measurement], Tensor]
 
-# On a CPU a network is fastest on a few images, whose activations stay in the cache.
-_PIXELS_AT_ONCE = {"cpu": 4 * 64 * 64, "cuda": 512 * 64 * 64}
+_GPU_PIXELS = 512 * 64 * 64
 
 
 @dataclass(frozen=True)
@@ -68,10 +67,12 @@ class Method(nn.Module):
         estimator: Measurement ↦ α̃. A protocol may replace it.
         stages: the share of the training budget that each training stage takes.
         fixed_patterns: whether the weights hold only for the patterns they were trained on.
+        cpu_pixels: how much `refine` takes at once on a CPU, so that activations stay in cache.
     """
 
     stages: tuple[float, ...] = (1.0,)
     fixed_patterns = True
+    cpu_pixels = 8 * 64 * 64
 
     def __init__(self, intensity: Estimator) -> None:
         super().__init__()
@@ -119,7 +120,7 @@ class Method(nn.Module):
         draft = self.prepare(measured.map(lambda t: t.reshape(-1, *t.shape[len(leading) :])))
         step = count = len(draft.intensity)
         if self.is_learned:
-            pixels = _PIXELS_AT_ONCE[draft.start.device.type]
+            pixels = _GPU_PIXELS if draft.start.is_cuda else self.cpu_pixels
             step = max(1, pixels // math.prod(measured.patterns.shape))
         parts = [self.finish(draft[first : first + step]) for first in range(0, count, step)]
         return Reconstruction.join(parts).map(lambda t: t.view(leading + t.shape[1:]))

@@ -11,7 +11,7 @@ from torch import Tensor
 from dcnet.optics.matrices import orthonormal_cosines
 
 HASH_BYTES = 32
-# Unrelated photographs differ in about 128 of the 256 bits, copies in under 20.
+# Unrelated photographs differ in about 128 of the 256 bits, copies and slight crops in under 30.
 _MOST_DIFFERING_BITS = 32
 
 

@@ -69,6 +69,7 @@ class Universal(Method):
     """
 
     fixed_patterns = False
+    cpu_pixels = 16 * 64 * 64
     law: Tensor
     seen: Tensor
 

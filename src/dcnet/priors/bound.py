@@ -1,5 +1,6 @@
 """A Gaussian prior bound to patterns: all that the linear stages need."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
@@ -9,13 +10,15 @@ from torch import Tensor
 
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.solvers import EigenSolver, conjugate_gradients
+from dcnet.priors.solvers import EigenSolver, Operator, conjugate_gradients
 from dcnet.runtime import Constant
 
 # Past these sizes a decomposition takes longer than the iterations that it saves. Hadamard-like
 # patterns need few iterations; local ones, and users' matrices, can need thousands.
 _LARGEST_BLOCK = 1100
 _LARGEST_ILL_CONDITIONED_BLOCK = 4096
+# Iterating on this much at a time keeps the vectors in the cache of a CPU.
+_CPU_PIXELS = 1 << 17
 TOLERANCE = 2e-5
 
 
@@ -72,19 +75,29 @@ class BoundPrior(ABC):
             variance = variance.mean(-1, keepdim=True)
             if direct:
                 return direct(residual, variance)
+        pixels = math.prod(self.patterns.shape)
+        step = residual.numel() if residual.is_cuda else max(1, _CPU_PIXELS // pixels)
+        groups = (t.reshape(-1, t.shape[-1]).split(step) for t in (residual, variance))
+        solutions = [self._iterate(r, v, tolerance) for r, v in zip(*groups, strict=True)]
+        return torch.cat(solutions).view_as(residual)
+
+    def _iterate(self, residual: Tensor, variance: Tensor, tolerance: float) -> Tensor:
         usable = variance.isfinite()
         variance = torch.where(usable, variance, 0)
-        if direct:
-            level = variance.sum(-1, keepdim=True) / usable.sum(-1, keepdim=True).clamp(min=1)
-        else:
-            inverse_diagonal = usable / (self.variances.like(residual) + variance)
-
-        def precondition(r: Tensor) -> Tensor:
-            return direct(r * usable, level) * usable if direct else r * inverse_diagonal
-
         return conjugate_gradients(
-            lambda z: self.gram(z).addcmul_(variance, z), precondition, residual, tolerance
+            lambda z: self.gram(z).addcmul_(variance, z),
+            self.approximate_inverse(variance, usable),
+            residual,
+            tolerance,
         )
+
+    def approximate_inverse(self, variance: Tensor, usable: Tensor) -> Operator:
+        """A cheap stand-in for (Σ₁ + diag(variance))⁻¹ on the usable readings; zero elsewhere."""
+        if direct := self.decomposition:
+            level = variance.sum(-1, keepdim=True) / usable.sum(-1, keepdim=True).clamp(min=1)
+            return lambda residual: direct(residual * usable, level) * usable
+        weights = usable / (self.variances.like(variance) + variance)
+        return lambda residual: residual * weights
 
     def posterior_mean(self, measured: Measurement, tolerance: float = TOLERANCE) -> Tensor:
         """mean + C P₁ᵀ (Σ₁ + Σ_α)⁻¹ (m - μ₁), which is Eq. 13 in full: (..., h, w)."""

@@ -1,11 +1,17 @@
-"""Σ₁ z for Walsh patterns and a spectral prior, in half the arithmetic."""
+"""Σ₁ z for Walsh patterns and a spectral prior, in half the arithmetic, and its preconditioner."""
 
 import torch
 from torch import Tensor
 
 from dcnet.optics import matrices
 from dcnet.optics.patterns import Patterns
+from dcnet.priors.solvers import Operator
 from dcnet.runtime import Constant
+
+# Along each axis, for each parity.
+_MOST_COARSE_MODES = 16
+# Woodbury's identity subtracts; this much left on the diagonal keeps that safe in float32.
+_COARSE_SHARE_ON_DIAGONAL = 1e-3
 
 
 class FoldedGram:
@@ -30,10 +36,51 @@ class FoldedGram:
         places = fold(torch.arange(spectrum.numel()).view_as(spectrum)).flatten().argsort()
         self._folded = Patterns(patterns.basis, places[patterns.indices])
 
+        rows, columns = (min(_MOST_COARSE_MODES, max(1, side // 16)) for side in patterns.shape)
+        fine = self._spectrum.value.double().clone()
+        self._coarse = Constant(fine[:, :rows, :columns].clone())
+        fine[:, :rows, :columns] *= _COARSE_SHARE_ON_DIAGONAL
+        variances = self._down.value.square() @ fine @ self._across.value.square().mT
+        self._fine_variances = Constant(self._folded.select(variances.flatten()))
+
+    def _quarters(self, weights: Tensor) -> Tensor:
+        return self._folded.zero_fill(weights).unflatten(-1, self._spectrum.value.shape)
+
+    def approximate_inverse(self, variance: Tensor, usable: Tensor) -> Operator:
+        """The inverse of diag(variance + fine cosines' part of Σ₁) + the coarse cosines' part.
+
+        A few coarse cosines leak into many fine Walsh patterns, and make those nearly dependent.
+        Woodbury's identity takes them out exactly, so iterations do not grow with the image.
+        """
+        weights = usable / (self._fine_variances.like(variance) + variance)
+        coarse = self._coarse.like(weights)
+        rows, columns = coarse.shape[1:]
+        down, across = (
+            self._down.like(weights)[..., :rows],
+            self._across.like(weights)[..., :columns],
+        )
+        down_pairs, across_pairs = (
+            (m[..., None] * m[..., None, :]).flatten(2) for m in (down, across)
+        )
+        products = down_pairs.mT @ self._quarters(weights) @ across_pairs
+        products = products.unflatten(-1, (columns, columns)).unflatten(-3, (rows, rows))
+        capacitance = products.transpose(-3, -2).flatten(-2).flatten(-3, -2).double()
+        capacitance.diagonal(dim1=-2, dim2=-1).add_(1 / coarse.flatten(1))
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(capacitance).L).to(weights.dtype)
+
+        def apply(residual: Tensor) -> Tensor:
+            scaled = residual * weights
+            modes = (down.mT @ self._quarters(scaled) @ across).flatten(-2)
+            modes = (modes[..., None, :] @ inverse)[..., 0, :].unflatten(-1, (rows, columns))
+            leak = self._folded.select((down @ modes @ across.mT).flatten(-3))
+            return scaled.addcmul_(leak, weights, value=-1)
+
+        return apply
+
     def __call__(self, weights: Tensor) -> Tensor:
         down, across, spectrum = (
             c.like(weights) for c in (self._down, self._across, self._spectrum)
         )
-        quarters = self._folded.zero_fill(weights).unflatten(-1, spectrum.shape)
+        quarters = self._quarters(weights)
         cosines = (down.mT @ quarters @ across).mul_(spectrum)
         return self._folded.select((down @ cosines @ across.mT).flatten(-3))

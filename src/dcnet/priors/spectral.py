@@ -12,6 +12,7 @@ from dcnet.optics.bases import Basis, Shape, dct
 from dcnet.optics.patterns import Patterns
 from dcnet.priors.bound import BoundPrior
 from dcnet.priors.folded import FoldedGram
+from dcnet.priors.solvers import Operator
 from dcnet.runtime import Constant
 
 # The variance of rounding to 8 bits. It keeps the prior positive definite on any images.
@@ -83,6 +84,11 @@ class BoundSpectral(BoundPrior):
         if self.patterns.basis.name == "walsh":
             return self._folded_gram(weights)
         return self._on_cosines.forward(self._cosines(weights))
+
+    def approximate_inverse(self, variance: Tensor, usable: Tensor) -> Operator:
+        if self.patterns.basis.name == "walsh" and not self.decomposition:
+            return self._folded_gram.approximate_inverse(variance, usable)
+        return super().approximate_inverse(variance, usable)
 
     @cached_property
     def _folded_gram(self) -> FoldedGram:
