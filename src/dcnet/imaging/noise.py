@@ -4,6 +4,8 @@ import numpy as np
 
 from dcnet.imaging.spectrum import SpectrumModel
 
+_BANDS = 6
+
 
 def scatter(series: np.ndarray) -> np.ndarray:
     """The variance of the white part of series (..., M), from their second differences.
@@ -16,6 +18,22 @@ def scatter(series: np.ndarray) -> np.ndarray:
     for _ in range(5):
         variance = np.minimum(squares, 12 * variance[..., None]).mean(-1)
     return variance
+
+
+def white_floor(series: np.ndarray) -> np.ndarray:
+    """`scatter`, or less where some frequencies of series (..., M) are clearly quieter than that.
+
+    White noise lies under every frequency. Steps in the mirrors' efficiency raise only some.
+    """
+    window = np.hanning(series.shape[-1])
+    centred = series - series.mean(-1, keepdims=True)
+    power = abs(np.fft.rfft(centred * window)) ** 2 / np.square(window).sum()
+    bands = np.array_split(power, _BANDS, axis=-1)
+    quietest = np.min([band.mean(-1) for band in bands], axis=0)
+    # The relative error of a band's mean. The least of several falls about that much short.
+    error = (2 / bands[0].shape[-1]) ** 0.5
+    overall = scatter(series)
+    return np.where(quietest < overall * np.exp(-3.5 * error), quietest * np.exp(error), overall)
 
 
 def estimate_variance(
@@ -33,5 +51,5 @@ def estimate_variance(
     least, most = np.where(excess < 2, noise, np.inf).min(1), np.where(excess < 6, noise, 0).max(1)
     if sums is None:
         return least
-    from_sums = scatter(sums)
+    from_sums = white_floor(sums)
     return np.where(from_sums <= 1.25 * most, from_sums, least)
