@@ -46,11 +46,15 @@ def relative_error(found, expected):
     return float((found - expected).norm() / expected.norm())
 
 
-_settings = cache(run_settings)
+@cache
+def _settings(folder, *overrides, command):
+    """Composing is slow. The working folder is in the key because paths become absolute."""
+    return run_settings(*overrides, command=command)
 
 
 def setup_of(*overrides, command="eval"):
-    return Setup(_settings("device=cpu", *overrides, command=command))
+    relative = any("path=" in o and "path=/" not in o for o in overrides)
+    return Setup(_settings(relative and Path.cwd(), "device=cpu", *overrides, command=command))
 
 
 def stored(path, name):

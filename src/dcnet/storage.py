@@ -128,7 +128,9 @@ def cached(name: str, write: Callable[[Path], None], read: Callable[[Path], T]) 
     if path.exists():
         try:
             return read(path)
-        except DcnetError:
+        except DcnetError as error:
+            if isinstance(error.__cause__, MemoryError):
+                raise
             log.warning("The cached file %s is damaged; computing it again.", path)
             path.unlink(missing_ok=True)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -68,9 +68,10 @@ def test_training_beats_the_linear_stage_and_logs(dcnet, tiny):
         assert file["psnr"].shape == file["ssim"].shape == (1, 24)
         assert file["alpha"][()].tolist() == [5] and file.attrs["format_version"] == 1
         assert json.loads(file.attrs["config"])["net"]["name"] == "dcnet"
-    tags = EventAccumulator("run/tensorboard").Reload().Tags()
+    events = EventAccumulator("run/tensorboard").Reload()
+    tags = events.Tags()
     assert {"train/loss", "validation/psnr"} <= set(tags["scalars"]) and tags["images"]
-    assert any("hparams" in tag for tag in tags["tensors"])
+    assert b"train.lr" in b"".join(events.PluginTagToContent("hparams").values())
 
 
 @pytest.mark.parametrize("net", ["cnet", "pinvnet", "freenet", "unet", "modl", "neumann", "emnet"])

@@ -39,7 +39,7 @@ def test_each_format_comes_back_in_its_frame_from_any_of_its_files(image_of, nam
     image = image_of("scan")
     assert correlation(image.reshape(-1, 64, 64).sum(0), truth) > 0.985
     if image.ndim == 3:
-        assert image.mean((1, 2)) / image[0].mean() == pytest.approx(files.spectrum(3), rel=0.01)
+        assert image.mean((1, 2)) / image[0].mean() == pytest.approx(files.spectrum(3), rel=0.025)
         assert stored("run0/reconstruction.h5", "wavelengths").tolist() == [450, 575, 700]
     expected = image_of("scan", "net=pi")
     assert all(

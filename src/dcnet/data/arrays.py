@@ -46,8 +46,10 @@ def reading(name: object) -> Iterator[None]:
     """Report any failure of a library's parser as a fault of the file."""
     try:
         yield
-    except (DcnetError, MemoryError):
+    except DcnetError:
         raise
+    except MemoryError as error:
+        raise DcnetError(f"{name} is damaged, or too large for the free memory.") from error
     except Exception as error:
         raise DcnetError(f"{name} is truncated, damaged or of another kind ({error}).") from error
 
