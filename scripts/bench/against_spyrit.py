@@ -122,7 +122,7 @@ with torch.no_grad():
 def first_image_rows() -> Iterator[Row]:
     """From a new process to one 128 x 128 image, with the statistics of both already on disk."""
     # The time does not depend on the covariance's values.
-    torch.save(torch.diag(1 + torch.rand(128 * 128)), "covariance.pt")
+    torch.save(torch.diag(torch.linspace(2, 1, 128 * 128)), "covariance.pt")
     peer, peer_megabytes = command("python", "-c", _SPYRIT_FIRST_IMAGE)
     Path("covariance.pt").unlink()
     words = (

@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from collections import defaultdict
 
 import numpy as np
 import torch
@@ -23,6 +22,7 @@ from dcnet.settings import ProtocolSettings
 log = logging.getLogger(__name__)
 
 _EXAMPLES = 6
+_SCORES = ("psnr", "ssim", "residual", "coverage")
 
 
 @torch.no_grad()
@@ -35,7 +35,9 @@ def score(setup: Setup, method: Method, sources: Tensor, left_out: Tensor | None
     settings, size = setup.settings, block_size(setup.images.shape)
     kept = torch.ones(len(sources), dtype=torch.bool) if left_out is None else ~left_out
     levels, blocks = settings.alpha.mean, range(math.ceil(len(sources) / size))
-    scores: dict[str, list[Tensor]] = defaultdict(list)
+    # Many small tensors, kept between the large passing ones, would fragment the heap.
+    scores = {name: torch.empty(len(levels) * int(kept.sum())) for name in _SCORES}
+    filled = 0
     examples, truth, seconds = [], None, 0.0
     jobs = [(alpha, block) for alpha in levels for block in blocks if kept.split(size)[block].any()]
     for alpha, block in tqdm(jobs, f"Scoring {settings.net.name}", leave=False, disable=None):
@@ -54,7 +56,8 @@ def score(setup: Setup, method: Method, sources: Tensor, left_out: Tensor | None
         if not result.image.isfinite().all():
             raise DcnetError(f"{settings.net.name} returned NaN or infinity at alpha={alpha:g}.")
         for name, values in _scores(result, exposure, settings.protocol).items():
-            scores[name].append(values)
+            scores[name][filled : filled + len(values)] = values
+        filled += len(measured)
         if block == jobs[0][1]:
             truth = exposure.truth[:_EXAMPLES].clone()
             image = on_truth_scale(result, exposure.alpha, settings.protocol)[0]
@@ -71,7 +74,7 @@ def score(setup: Setup, method: Method, sources: Tensor, left_out: Tensor | None
             "seconds_per_image": seconds / len(levels) / int(kept.sum()),
             "left_out": int((~kept).sum()),
         },
-        **{name: torch.cat(parts).view(len(levels), -1).numpy() for name, parts in scores.items()},
+        **{name: values.view(len(levels), -1).numpy() for name, values in scores.items()},
     )
 
 
