@@ -43,7 +43,7 @@ def make_optimizer(method: Method, train: TrainSettings) -> torch.optim.Optimize
     """
     parameters = [parameter for parameter in method.parameters() if parameter.requires_grad]
     if train.optimizer == "adam":
-        return torch.optim.Adam(parameters, train.lr)
+        return torch.optim.Adam(parameters, train.lr, fused=True)
     from pytorch_optimizer import SOAP
 
     return SOAP(

@@ -135,7 +135,7 @@ class Trainer:
             optimizer.zero_grad()
             loss = objective(draft[batch], exposure.truth[batch], exposure.alpha[batch])
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
+            torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0, foreach=True)
             try:
                 optimizer.step()
             except torch.linalg.LinAlgError as error:

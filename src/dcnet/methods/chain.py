@@ -7,6 +7,7 @@ from dcnet.errors import DcnetError
 from dcnet.methods.base import Estimator, Method
 from dcnet.methods.linear import LinearStage
 from dcnet.optics.measurement import Measurement
+from dcnet.runtime import has_bfloat16
 
 
 def apply_network(network: nn.Module, images: Tensor) -> Tensor:
@@ -24,8 +25,8 @@ def apply_network(network: nn.Module, images: Tensor) -> Tensor:
 
 
 def network_precision(network: nn.Module, inputs: Tensor) -> torch.autocast:
-    """bfloat16 while a network trains on a GPU that has it; otherwise no change."""
-    mixed = network.training and inputs.is_cuda and torch.cuda.is_bf16_supported(False)
+    """bfloat16 while a network trains on a processor that has it; otherwise no change."""
+    mixed = network.training and has_bfloat16(inputs.device)
     return torch.autocast(inputs.device.type, torch.bfloat16, enabled=mixed)
 
 

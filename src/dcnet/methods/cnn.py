@@ -22,6 +22,25 @@ def _convolve_to_one_channel(features: Tensor, kernel: Tensor) -> Tensor:
     return functional.pixel_shuffle(tiles, _STRIDE)
 
 
+class _LastLayer(torch.autograd.Function):
+    """`_convolve_to_one_channel`, with the gradients of the plain form, which are cheaper."""
+
+    @staticmethod
+    def forward(context: Any, features: Tensor, kernel: Tensor) -> Tensor:
+        context.save_for_backward(features, kernel)
+        return _convolve_to_one_channel(features, kernel)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        features, kernel = context.saved_tensors
+        adjoint = kernel.flip(1, 2)[:, None].to(gradient.dtype)
+        # One channel fits either layout, but its strides choose the layout of the results.
+        gradient = gradient[:, 0, ..., None].contiguous().permute(0, 3, 1, 2)
+        padding = kernel.shape[-1] // 2
+        by_adjoint = nn.grad.conv2d_weight(gradient, adjoint.shape, features, padding=padding)
+        return functional.conv2d(gradient, adjoint, padding=padding), by_adjoint[:, 0].flip(1, 2)
+
+
 class _FirstLayerGradient(torch.autograd.Function):
     """Gives the first layer's input its gradient, which is again a one-channel convolution."""
 
@@ -56,4 +75,4 @@ class SmallCNN(nn.Module):
             features = _FirstLayerGradient.apply(features, images, self.extract.weight)
         features = self.mix(features.relu_()).relu_()
         assert self.assemble.bias is not None
-        return _convolve_to_one_channel(features, self.assemble.weight[0]) + self.assemble.bias
+        return _LastLayer.apply(features, self.assemble.weight[0]) + self.assemble.bias
