@@ -22,9 +22,10 @@ def is_raw(arrays: dict[str, StoredArray]) -> bool:
 
 def read_raw(arrays: dict[str, StoredArray]) -> Acquisition:
     """Read `M`, whose labels count from 1 and run down the columns of the 64 x 64 basis."""
-    labels = arrays["par/pattern_indices"].read(1 << 20).ravel().astype(np.int64) - 1
-    if not len(labels) or labels.min() < 0 or labels.max() >= 2 * _SIDE**2:
+    labels = arrays["par/pattern_indices"].read(1 << 20).ravel()
+    if not len(labels) or not np.isin(labels, np.arange(1, 2 * _SIDE**2 + 1)).all():
         raise DcnetError(f"par.pattern_indices must count from 1 to at most {2 * _SIDE**2}.")
+    labels = labels.astype(np.int64) - 1
     across, down = np.divmod(labels // 2, _SIDE)
     return from_labelled_rows(
         "SPIHIM raw", arrays["M"].read(MOST_READINGS), down * _SIDE + across, labels % 2,
