@@ -15,7 +15,7 @@ from dcnet.experiments.ranks import Ranks
 from dcnet.experiments.setup import Setup, prior_of
 from dcnet.experiments.trainer import Trainer
 from dcnet.optics.bases import make_basis
-from dcnet.runtime import seeded
+from dcnet.runtime import CPU, has_bfloat16, seeded
 
 ALPHA = 50.0
 BATCHES = (1, 4, 8, 16, 64)
@@ -40,10 +40,21 @@ def _our_training(optimizer: str) -> Callable[[], object]:
     return partial(trainer.run_block, objective, make_optimizer(method, train), 0, trainer.steps)
 
 
+def _ceiling(dtype: torch.dtype) -> float:
+    """FLOP/s of a large product, as a matmul or as a convolution: their libraries differ."""
+    square = torch.randn(2048, 2048, dtype=dtype)
+    pixels, kernel = square.view(16, 8, 16, -1).permute(0, 3, 1, 2), square[..., None, None]
+    calls = {"matmul": lambda: square @ square, "convolution": lambda: torch.conv2d(pixels, kernel)}
+    return 2 * 2048**3 / min(seconds(calls).values())
+
+
 def rows() -> Iterator[Row]:
-    square = torch.randn(2048, 2048)
-    ceiling = 2 * 2048**3 / seconds({0: lambda: square @ square})[0]
+    mixed = has_bfloat16(CPU)
+    ceiling = training_ceiling = _ceiling(torch.float32)
     yield Row("Matrix-product ceiling", ceiling / 1e9, "GFLOP/s")
+    if mixed:
+        training_ceiling = _ceiling(torch.bfloat16)
+        yield Row("The same in bfloat16, for training", training_ceiling / 1e9, "GFLOP/s")
 
     setup = Setup(run_settings("device=cpu"))
     patterns, camera = setup.patterns, setup.camera(ALPHA)
@@ -55,15 +66,23 @@ def rows() -> Iterator[Row]:
     theirs = spyrit_models.dcnet(patterns, covariance, ALPHA, ConvNet())
     adam = torch.optim.Adam(theirs.denoi.parameters())
 
-    def their_step(batch: int) -> None:
+    def their_step(batch: int, autocast: bool = False) -> None:
         adam.zero_grad()
-        (theirs(images[:batch, None]) - images[:batch, None]).square().mean().backward()
+        truth = images[:batch, None]
+        start = theirs.reconstruct_pinv(theirs.acquire(truth))
+        with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+            output = theirs.denoi(start)
+        (output - truth).square().mean().backward()
         adam.step()
 
     calls = {("peer", batch): partial(their_step, batch) for batch in BATCHES[1:]}
+    if mixed:
+        calls |= {("autocast", batch): partial(their_step, batch, True) for batch in BATCHES[1:]}
     times = seconds(calls | {(name, IMAGES): _our_training(name) for name in ("adam", "soap")})
     for name in ("adam", "soap"):
-        share = f"{_rate(times, name) * TRAINING_FLOP / ceiling:.0%} of the ceiling"
+        share = f"{_rate(times, name) * TRAINING_FLOP / training_ceiling:.0%} of the ceiling"
+        if mixed:
+            share += f"; SPyRiT with its network put in bfloat16: {_rate(times, 'autocast'):.0f}"
         yield Row(
             f"DC-Net training, {name}",
             _rate(times, name),

@@ -18,6 +18,7 @@ from dcnet.cli.app import prepare_process, run_settings
 from dcnet.experiments.evaluation import score
 from dcnet.experiments.feed import Feed
 from dcnet.experiments.setup import Setup, prior_of
+from dcnet.methods.checkpoint import Checkpoint
 from dcnet.optics.camera import Camera, Exposure
 from dcnet.reports.console import summary
 
@@ -73,7 +74,10 @@ def main(seconds: float, overrides: list[str]) -> None:
         block += 1
     test = ToldSetup(run_settings("net.name=spyrit", *overrides))
     print(f"Trained on {block * feed.size} images.")
-    print(summary(test.settings, score(test, method.eval(), test.images.sources.test), "test"))
+    sources = test.images.sources.test
+    # The shipped network is not scored on these, so neither is its rival.
+    left_out = Checkpoint.shipped().restore().has_seen(sources)
+    print(summary(test.settings, score(test, method.eval(), sources, left_out), "test"))
 
 
 if __name__ == "__main__":
