@@ -114,3 +114,12 @@ def test_a_law_fitted_at_one_size_holds_at_another():
     assert relative_error(fit_law(prior_from_law(law, (32, 64))), law) < 1e-4
     small, large = (prior_from_law(law, (side, side)).spectrum for side in (16, 32))
     assert relative_error(large[2::2, ::2], small[1:]) < 1e-5
+
+
+def test_gradients_pass_through_the_iterative_solver():
+    prior = SpectralPrior.estimate([scenes(20)]).bind(patterns_of("dct", 12))
+    variance = randn(2, 12).square()
+    assert torch.autograd.gradcheck(
+        lambda residual: prior.solve(residual, variance, white=False, tolerance=1e-12),
+        randn(2, 12, seed=1).requires_grad_(),
+    )

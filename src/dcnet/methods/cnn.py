@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 _STRIDE = 4
 
@@ -37,7 +38,7 @@ class _LastLayer(torch.autograd.Function):
         # One channel fits either layout, but its strides choose the layout of the results.
         gradient = gradient[:, 0, ..., None].contiguous().permute(0, 3, 1, 2)
         padding = kernel.shape[-1] // 2
-        by_adjoint = nn.grad.conv2d_weight(gradient, adjoint.shape, features, padding=padding)
+        by_adjoint = conv2d_weight(gradient, adjoint.shape, features, padding=padding)
         return functional.conv2d(gradient, adjoint, padding=padding), by_adjoint[:, 0].flip(1, 2)
 
 
