@@ -42,6 +42,7 @@ def test_commas_between_whole_numbers():
     pairs = np.random.default_rng(0).poisson(900, (200, 2))
     assert np.array_equal(read("\n".join(f"{a},{b}" for a, b in pairs)).values, pairs)
     assert read("Plus,Minus\n12,34\n56,78").names == ["plus", "minus"]
+    assert read("Chart, second run\n" + "118,3\n" * 100).values.shape == (100, 1)
     assert read("00,699\n1,250").values.tolist() == [[0.699], [1.25]]
     assert read('"1,5","2,25"\n"3,5","4,75"').values.tolist() == [[1.5, 2.25], [3.5, 4.75]]
 

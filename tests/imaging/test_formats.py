@@ -73,6 +73,13 @@ ARRAYS = {
     "named.csv": lambda p: np.savetxt(
         p, np.c_[MINUS, PLUS * 0, PLUS], "%d", ",", header="Minus,time,Plus", comments=""
     ),
+    "timed.csv": lambda p: np.savetxt(p, np.c_[np.arange(2048) / 100, COUNTS], "%g", ","),
+    "exposure.csv": lambda p: np.savetxt(
+        p, np.c_[PLUS * 0, PLUS, MINUS], "%d", ",", header="exposure,pos,neg", comments=""
+    ),
+    "inverted.npy": lambda p: np.save(p, -COUNTS),
+    "lost all-on.npy": lambda p: np.save(p, np.r_[np.nan, COUNTS[1:]]),
+    "failed all-on.npy": lambda p: np.save(p, np.r_[0, COUNTS[1:]]),
     "two rows.npy": lambda p: np.save(p, np.stack([PLUS, MINUS]).astype(np.uint32)),
     "stacked.npy": lambda p: np.save(p, np.r_[PLUS, MINUS]),
     "plus.npy": lambda p: np.save(p, PLUS),
@@ -109,6 +116,26 @@ def test_orders_are_told_from_the_data(image_of, basis, order, side, count):
     assert f"{basis} basis" in image_of.printed and "told from the data" in image_of.printed
 
 
+@pytest.mark.parametrize(
+    ("basis", "order"), [("walsh", files.zigzag), ("hadamard", files.row_major)]
+)
+def test_shapes_on_the_pixel_grid_are_scenes_too(image_of, basis, order):
+    letter = np.zeros((32, 32))
+    letter[4:26, 6:10] = letter[4:8, 6:24] = letter[14:18, 6:18] = 1
+    np.save("scan.npy", files.readings(letter, basis, order(32)))
+    assert relative_error(image_of("scan.npy"), 2000 * letter) < 0.05
+
+
+@pytest.mark.parametrize("ceiling", [4095, 65535])
+@pytest.mark.parametrize("step", [1, 2], ids=["pairs", "plus"])
+def test_a_clipped_all_on_reading_keeps_the_brightness(image_of, ceiling, step):
+    alpha = 1.2 * ceiling / SCENE.sum()
+    counts = files.readings(SCENE, "walsh", files.zigzag(32), alpha)[::step]
+    np.save("scan.npy", counts.clip(max=ceiling))
+    image = image_of("scan.npy", "readings=" + ("pairs", "plus")[step - 1], "sampling.order=zigzag")
+    assert image.mean() == pytest.approx(alpha * SCENE.mean(), rel=0.03)
+
+
 @pytest.mark.parametrize("shuffle", [0.15, 10])
 def test_an_unusual_order_is_refused_until_it_is_given(dcnet, image_of, shuffle):
     pairs = files.zigzag(32)
@@ -140,6 +167,9 @@ def test_units_only_scale_the_image(image_of, factor):
     (SCENE, "an image, a raster scan"),
     (SCENE.ravel(), "an image, a raster scan"),
     (np.dstack([SCENE] * 5), "an image, a raster scan"),
+    (np.random.default_rng(0).poisson(np.repeat([4000, 1000], 512)), "an image, a raster scan"),
+    (np.c_[PLUS, MINUS, PLUS - MINUS], "not spectral bins"),
+    (np.r_[COUNTS, COUNTS], "repeats itself every 1024"),
     (np.array([{}] * 20), "pickled"),
     (COUNTS * 1j, "complex"),
 ])  # fmt: skip

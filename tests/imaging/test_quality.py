@@ -59,6 +59,14 @@ def test_unknown_units_cost_little(alpha):
     assert blind_psnr > calibrated_psnr - 0.4 > 19
 
 
+def test_the_noise_of_a_scene_with_no_power_law_is_found():
+    down, across = np.mgrid[:64, :64]
+    beads = sum(np.exp(-((down - y) ** 2 + (across - x) ** 2) / 5) for y, x in [(9, 20), (41, 50)])
+    counts = files.readings(beads, "walsh", files.zigzag(64)[:1024], alpha=4)[:, 0]
+    blind, calibrated = (Reconstructor(M=1024, gain=gain)(counts) for gain in (None, 1))
+    assert relative_error(blind, 4 * beads) < 1.05 * relative_error(calibrated, 4 * beads)
+
+
 def test_a_flickering_lamp_is_not_taken_for_noise():
     rng, patterns = np.random.default_rng(0), patterns_of("walsh", 1024, (64, 64))
     strength = spectrum_model(patterns).strength
@@ -96,3 +104,6 @@ def test_live_interface_returns_what_it_is_given():
     assert not reconstruct(np.zeros(512)).any() and not Reconstructor(16)(np.zeros(512)).any()
     with pytest.raises(DcnetError, match="512 readings a frame"):
         reconstruct(counts[:-2])
+    with pytest.raises(DcnetError, match="real numbers"):
+        reconstruct(counts.astype(str))
+    assert Reconstructor(np.int64(16), M=64.0)(counts[:128]).shape == (16, 16)

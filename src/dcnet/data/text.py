@@ -137,10 +137,14 @@ def _separator(lines: list[str], header: str, path: Path) -> str | None:
     # Every line is like 12,345: one decimal number, or two whole ones.
     if any("," not in line for line in lines) or re.search(r"\b0\d|\de[+-]", text, re.IGNORECASE):
         return None
+    wholes, _, fractions = zip(*(line.partition(",") for line in lines), strict=True)
+    # No two columns of readings are so unlike, whatever commas a title holds.
+    if len(lines) >= 100 and max(map(len, fractions)) == 1 < np.median(list(map(len, wholes))):
+        return None
     if header:
         return "," if "," in header else None
     # Decimals as long as these, or of one fixed length, would show a leading zero somewhere.
-    if len(lines) >= 100 and any(len(line.partition(",")[2]) > 1 for line in lines):
+    if len(lines) >= 100 and max(map(len, fractions)) > 1:
         return ","
     raise DcnetError(
         f"In {path}, {lines[0]} could be one decimal number or two whole ones. Add a header line."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from dcnet.data.cameras.acquisition import ADC_CEILING, Acquisition
+from dcnet.data.cameras.acquisition import Acquisition, at_ceiling
 from dcnet.data.cameras.spas import read_calibration
 from dcnet.errors import DcnetError
 from dcnet.imaging import repairs
@@ -63,16 +63,20 @@ def calibrate(
     plus, minus = run.plus, run.minus
     if minus is not None and split:
         all_on, light = patterns.indices.numpy() == 0, np.nansum(minus, 1)
-        if light[all_on].sum() > max(np.quantile(light, 0.9), np.nansum(plus[all_on]), 0):
-            plus, minus = minus, plus
-            notes.append("The minus half comes first in each pair.")
+        if all_on.any() and light[all_on] > max(np.quantile(light, 0.9), np.nansum(plus[all_on])):
+            if np.median(light) < 0:
+                plus, minus = -plus, -minus
+                notes.append("The readings fall with the light, so their sign is changed.")
+            else:
+                plus, minus = minus, plus
+                notes.append("The minus half comes first in each pair.")
         plus, minus, faulty = repairs.mend_halves(plus, minus)
         if faulty:
             notes.append(f"Pairs with a clipped or failed reading: {faulty}.")
     elif split and not run.signed:
         plus = repairs.mark_lone_halves(plus, spectrum_model(patterns).strength)
     elif minus is not None:
-        plus, minus = (np.where(half == ADC_CEILING, np.nan, half) for half in (plus, minus))
+        plus, minus = np.where(at_ceiling(np.stack([plus, minus])), np.nan, [plus, minus])
     halves = np.stack([plus] if minus is None else [plus, minus]).transpose(0, 2, 1)
 
     kept = _usable_bins(halves, run.wavelengths, detector, span, notes)
@@ -123,7 +127,7 @@ def _usable_bins(
     counts = np.isfinite(halves).all(0).sum(1)
     kept = counts > counts.max() / 2
     if counts.max() < 16:
-        raise DcnetError("Most readings are clipped or missing. Record the scene with less light.")
+        raise DcnetError("Most readings are missing, or clipped by too much light.")
     if detector is not None:
         kept &= detector[0] > 0
     if not kept.all():

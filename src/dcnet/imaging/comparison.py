@@ -33,14 +33,14 @@ def compare(path: Path, settings: ReconstructSettings) -> list[Entry]:
     truth = develop(reference, Engine(packaged_net("pi")), settings).image[0]
     truth = (truth - truth.min()) / np.ptp(truth)
 
-    engines = [
-        Engine(packaged_net(n), prior=settings.prior.path) for n in ("pi", "sc", "dsc", "dsc_exact")
-    ]
-    engines.append(Engine(packaged_net("universal")))
-    checkpoints = [*filter(None, [settings.checkpoint]), *settings.compare]
-    engines += [Engine(settings.net, checkpoint) for checkpoint in checkpoints]
+    linear = ("pi", "sc", "dsc", "dsc_exact")
+    engines = {name: Engine(packaged_net(name), prior=settings.prior.path) for name in linear}
+    engines["universal"] = Engine(packaged_net("universal"))
+    for checkpoint in [*filter(None, [settings.checkpoint]), *settings.compare]:
+        engine = Engine(settings.net, checkpoint)
+        engines[str(checkpoint) if engine.name in engines else engine.name] = engine
     run, entries = load_run(path, settings), [Entry("reference", truth)]
-    for engine in engines:
+    for name, engine in engines.items():
         picture = develop(run, engine, settings)
         if picture.image[0].shape != truth.shape:
             raise DcnetError(
@@ -48,5 +48,5 @@ def compare(path: Path, settings: ReconstructSettings) -> list[Entry]:
             )
         image = picture.image[0] / picture.intensity[0]
         error = max(float(np.square(image - truth).mean()), 1e-16)
-        entries.append(Entry(engine.name, image, -10 * np.log10(error)))
+        entries.append(Entry(name, image, -10 * np.log10(error)))
     return entries

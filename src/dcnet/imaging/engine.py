@@ -91,7 +91,7 @@ class Engine:
             lacking = int((places[wanted.indices] < 0).sum()) if same_basis else len(wanted)
             raise DcnetError(
                 f"The checkpoint was trained for {self._trained}, and the run lacks {lacking} of "
-                "them. Leave checkpoint= out to use the shipped network, which takes any patterns."
+                "them. The shipped network takes any patterns."
             )
         picked = places[wanted.indices]
         values, variance = measured.values[..., picked], measured.variance[..., picked]

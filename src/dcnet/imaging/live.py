@@ -17,9 +17,14 @@ from dcnet.methods.base import Reconstruction
 from dcnet.optics.bases import make_basis
 from dcnet.optics.patterns import Patterns
 from dcnet.runtime import choose_device
-from dcnet.settings import parse
+from dcnet.settings import Count, Section, Size, parse
 
 Array = TypeVar("Array", np.ndarray, torch.Tensor)
+
+
+class _Scan(Section):
+    size: Size
+    M: Count | None
 
 
 class Reconstructor:
@@ -54,14 +59,15 @@ class Reconstructor:
         read_noise: float = 0.0,
         device: str = "auto",
     ) -> None:
-        full = make_basis(basis, (size, size) if isinstance(size, int) else tuple(size))
+        scan = parse(_Scan, {"size": np.asarray(size).tolist(), "M": M})
+        full = make_basis(basis, scan.size)
         if isinstance(order, str | Path):
             listed = read_order(str(order), full)
         else:
             listed = torch.as_tensor(np.asarray(order))
-        if M is not None and not 0 < M <= len(listed):
+        if (scan.M or 0) > len(listed):
             raise DcnetError(f"M={M} must be from 1 to the {len(listed)} patterns of the order.")
-        self.patterns = Patterns(full, listed[:M])
+        self.patterns = Patterns(full, listed[: scan.M])
         self._calibration = parse(
             Calibration, {"gain": gain, "dark": dark, "read_noise": read_noise}
         )
@@ -80,9 +86,10 @@ class Reconstructor:
         return self._as_given(image, readings), self._as_given(std, readings)
 
     def _run(self, readings: Any) -> tuple[torch.Tensor, torch.Tensor | None]:
-        values = np.asarray(
-            readings.detach().cpu() if torch.is_tensor(readings) else readings, float
-        )
+        values = np.asarray(readings.detach().cpu() if torch.is_tensor(readings) else readings)
+        if values.dtype.kind not in "iuf":
+            raise DcnetError(f"Readings must be real numbers, not {values.dtype}.")
+        values = values.astype(float)
         if values.shape[-1:] != (2 * len(self.patterns),) or not values.size:
             raise DcnetError(
                 f"{len(self.patterns)} patterns give {2 * len(self.patterns)} readings a frame, "

@@ -52,4 +52,9 @@ def estimate_variance(
     if sums is None:
         return least
     from_sums = white_floor(sums)
-    return np.where(from_sums <= 1.25 * most, from_sums, least)
+    # Beads and charts follow no power law. Sums with no structure at all need only fit under the
+    # energy of the weakest patterns, give or take its sampling error.
+    weakest = np.argsort(model.strength, kind="stable")[: max(1, len(model.strength) // 4)]
+    structureless = sums.var(-1) < 1.3 * from_sums
+    room = np.maximum(most, structureless * 1.2 * np.square(values[:, weakest]).mean(1))
+    return np.where(from_sums <= 1.25 * room, from_sums, least)

@@ -1,5 +1,6 @@
 """Finds the basis, order and size of a run that does not record them."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,6 +28,10 @@ USUAL = {
 _CLEAR_LEAD = 4.0
 _HOPELESS = 60.0
 _SCORED_PATTERNS = 1023
+_SHUFFLES = 128
+# Of the edges that random signs give. Wrong orders stay above it.
+_FEW_EDGES = 0.85
+_MEDIAN_OF_A_SQUARED_NORMAL = 0.455
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,12 @@ class Candidate:
         independent = solver.rotate(torch.from_numpy(values)).numpy()
         return SpectrumModel(solver.eigenvalues.value.numpy()).fit(independent)[1].min(1)
 
+    def edges(self, values: np.ndarray) -> np.ndarray:
+        """The total variation (runs,) of the zero-filled inverses of `values` (runs, M)."""
+        images = self._prior.patterns.adjoint(torch.from_numpy(values))
+        down, across = (images.diff(dim=axis).abs().sum((1, 2)) for axis in (1, 2))
+        return (down + across).numpy()
+
 
 def possible_shapes(count: int) -> list[Shape]:
     """The squares that `count` patterns could come from, up to 64 or the least that holds them."""
@@ -104,7 +115,10 @@ def choose(
         verify: also ask whether the true order might be none of the options.
     """
     # Plus halves alone sit on a large, perhaps drifting, offset. The all-on pattern tells nothing.
-    values = np.nan_to_num(differences - baseline(differences))[1 : 1 + _SCORED_PATTERNS]
+    centred = np.nan_to_num(differences - baseline(differences))
+    if verify and (period := _period(centred)):
+        raise DcnetError(f"The run repeats itself every {period} patterns. Average the passes.")
+    values = centred[1 : 1 + _SCORED_PATTERNS]
     rough = {option: option.cost_of_sizes(values) for option in options}
     finalists = [option for option in options if rough[option] <= min(rough.values()) + _HOPELESS]
     costs = {o: float(o.cost(values[None])[0]) - o.head_start for o in finalists}
@@ -116,21 +130,42 @@ def choose(
         listed = "".join(f"\n  {option}" for option in [best, *others][:4])
         raise DcnetError(
             "The file does not record its pattern order, and no usual order is clearly right. "
-            f"Give sampling.order=FILE with the patterns' indices, or one of:{listed}"
+            "A Fourier or raster scan cannot be read; a misread layout needs readings=. Otherwise "
+            f"give sampling.order=FILE with the patterns' indices, or one of:{listed}"
         )
     return best
 
 
+def _period(values: np.ndarray) -> int | None:
+    """The length of a pass, if `values` are several passes and could not be one complete run."""
+    for period in (16**2, 32**2, 64**2):
+        if len(values) % period == 0 and math.log2(len(values)) % 2:
+            first, second = values[: 2 * period].reshape(2, -1)
+            if np.square(first - second).sum() < 0.2 * np.square(first).sum():
+                return period
+    return None
+
+
 def _is_scene(values: np.ndarray, noise: float | None, option: Candidate) -> bool:
-    """Whether the signs of `values` make a smoother image than random signs would.
+    """Whether `values` make a likelier image than they would shuffled, or with random signs.
 
     An unknown order can resemble a usual one in the sizes of its coefficients, but not in their
     signs. Very noisy data cannot tell, and pass.
     """
-    signs = np.random.default_rng(0).choice([-1, 1], (16, len(values)))
-    observed, shuffled = option.cost(values[None])[0], option.cost(signs * values).mean()
-    sizes = option.cost_of_sizes(values)
-    bright = noise is not None and np.median(np.square(values)) > 2 * noise
-    if bright and shuffled - observed < 2 * _CLEAR_LEAD:
+    rng, energy = np.random.default_rng(0), np.square(values)
+    floor = min(noise or np.inf, np.median(energy) / _MEDIAN_OF_A_SQUARED_NORMAL)
+    observed = option.cost(values[None])[0]
+    if energy.mean() > 2 * floor:
+        shuffled = rng.permuted(np.tile(values, (_SHUFFLES, 1)), axis=1)
+        if observed > option.cost(shuffled).min() - _CLEAR_LEAD:
+            return False
+
+    # Charts and letters are not smooth in a Gaussian's sense, but they have few edges.
+    signs, clear = rng.choice([-1, 1], (16, len(values))), values * (energy > 12 * floor)
+    if option.edges(clear[None])[0] < _FEW_EDGES * option.edges(signs * clear).mean():
+        return True
+    unsigned, sizes = option.cost(signs * values).mean(), option.cost_of_sizes(values)
+    bright = noise is not None and np.median(energy) > 2 * noise
+    if bright and unsigned - observed < 2 * _CLEAR_LEAD:
         return False
-    return bool(observed - sizes < max(0.35 * (shuffled - sizes), 3 * _CLEAR_LEAD))
+    return bool(observed - sizes < max(0.35 * (unsigned - sizes), 3 * _CLEAR_LEAD))

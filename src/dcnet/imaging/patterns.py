@@ -68,7 +68,7 @@ def _broadband(run: Acquisition) -> tuple[np.ndarray, float | None]:
     """The mended differences (M,) of all bins together, and their noise variance if known."""
     if run.minus is None:
         series = sum_of_bins(run.plus)[:, None]
-        earliness = -np.arange(len(series))
+        earliness = np.r_[np.inf, -np.arange(1, len(series))]
         return (series if run.signed else mark_lone_halves(series, earliness))[:, 0], None
     plus, minus, _ = mend_halves(sum_of_bins(run.plus)[:, None], sum_of_bins(run.minus)[:, None])
     sums = (plus + minus)[np.isfinite(plus + minus)]

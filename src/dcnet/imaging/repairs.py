@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dcnet.data.cameras.acquisition import ADC_CEILING
+from dcnet.data.cameras.acquisition import at_ceiling
 from dcnet.imaging.noise import scatter
 
 _BLOCK = 64
@@ -20,14 +20,15 @@ def mend_halves(plus: np.ndarray, minus: np.ndarray) -> tuple[np.ndarray, np.nda
     """Rebuild clipped and failed readings (M, bins) from the other half of their pair.
 
     The halves of every pair sum to the same light. A reading at the file's maximum, or at zero,
-    is faulty if its pair falls short of that. Where both halves are faulty, both become NaN.
+    is faulty if its pair falls short of that. Where both halves are faulty, both become NaN,
+    unless the pair is the first and its minus half, with every mirror off, reads zero.
 
     Returns:
         The plus and minus readings, and the number of pairs with a fault.
     """
     halves = np.stack([plus, minus])
-    if (ceiling := np.nanmax(halves)) == ADC_CEILING:
-        halves[halves == ceiling] = np.nan
+    ceiling = np.fmax.reduce(halves, None)
+    halves[at_ceiling(halves)] = np.nan
     # A run that was stopped early leaves zeros, where bright pairs never read zero.
     lit = np.nan_to_num(halves).any((0, 2))
     if 3 <= lit.sum() < len(lit) and _is_bright(np.nansum(halves[:, lit], (0, 2))):
@@ -54,6 +55,7 @@ def mend_halves(plus: np.ndarray, minus: np.ndarray) -> tuple[np.ndarray, np.nda
     wild = abs(total - trend) > np.maximum(0.3 * abs(trend), 8 * np.sqrt(scatter(total)))
     halves[:, wild & np.isfinite(halves).all((0, 2))] = np.nan
 
+    halves[1, 0, np.isnan(halves[:, 0]).all(0) & (minus[0] == 0)] = 0
     missing = np.isnan(halves)
     if missing.any():
         halves = np.where(missing, expected - halves[::-1], halves)
@@ -64,13 +66,17 @@ def mark_lone_halves(plus: np.ndarray, strength: np.ndarray) -> np.ndarray:
     """Plus halves (M, bins) that have no minus half, with NaN where they clipped or failed.
 
     Only the few coarsest patterns can miss a bright scene altogether, so other zeros are failures.
+    A lost all-on reading, which would take the image's mean with it, becomes twice a typical one.
     """
     lit = np.nan_to_num(plus).any(1)
     failed = ~lit & (strength < np.sort(strength)[-8])
     suspect = failed.any() and lit.sum() >= 3 and _is_bright(np.nansum(plus[lit], 1))
     # A single point lights exactly half of the patterns.
     failed &= bool(suspect and not 0.4 < lit.mean() < 0.6)
-    return np.where(failed[:, None] | (plus == ADC_CEILING), np.nan, plus)
+    marked = np.where(failed[:, None] | at_ceiling(plus), np.nan, plus)
+    if (lost := np.isinf(strength)[:, None] & np.isnan(marked)).any():
+        marked = np.where(lost, 2 * np.median(np.nan_to_num(plus[: 4 * _BLOCK]), 0), marked)
+    return marked
 
 
 def _is_bright(light: np.ndarray) -> bool:

@@ -10,7 +10,8 @@ from dcnet.optics.bases import Shape
 
 # A full 128 x 128 run of 2,048 wavelengths, twice over.
 MOST_READINGS = 1 << 27
-ADC_CEILING = 65535
+# The largest readings of 12-, 14- and 16-bit converters.
+_ADC_CEILINGS = (4095, 16383, 65535)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,12 @@ class Acquisition:
             )
 
 
+def at_ceiling(readings: np.ndarray) -> np.ndarray:
+    """Which readings are the largest of all, if that is also the most that a converter gives."""
+    peak = np.fmax.reduce(readings, None)
+    return readings == peak if peak in _ADC_CEILINGS else np.zeros(readings.shape, bool)
+
+
 def sum_of_bins(readings: np.ndarray) -> np.ndarray:
     """Readings (R, bins) summed over the bins that are not dead: (R,)."""
     return readings[:, np.isfinite(readings).mean(0) > 0.5].sum(1)
@@ -99,7 +106,7 @@ def from_labelled_rows(
     counts = np.bincount(slots[usable], minlength=len(sums))
     sums /= np.where(counts, counts, np.nan)[:, None]
     # An average with one clipped repetition is clipped too.
-    sums[peaks == ADC_CEILING] = ADC_CEILING
+    sums[at_ceiling(peaks)] = peaks.max()
     plus, minus = np.split(sums, 2)
     return Acquisition(
         format,

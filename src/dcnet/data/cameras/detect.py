@@ -16,7 +16,7 @@ from dcnet.data.text import read_table
 from dcnet.errors import DcnetError
 
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".dat")
-_PLUS, _MINUS = re.compile(r"plus|pos"), re.compile(r"minus|neg")
+_PLUS, _MINUS = re.compile(r"plus|(?<!ex)pos(?!ition)"), re.compile(r"minus|neg")
 
 
 def run_of(path: Path) -> Path:
@@ -94,8 +94,14 @@ def _read_text(path: Path, layout: str) -> Acquisition:
     if path.suffix.lower() in (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"):
         raise DcnetError("This is an image, not a camera's readings.")
     table = read_table(path)
-    if table.names and (halves := _named_halves(table.names)):
-        return from_halves("text", *(table.values[:, table.names.index(name)] for name in halves))
+    columns = dict(zip(table.names or [], table.values.T, strict=False))
+    if columns.keys() >= {"u", "v"}:
+        raise DcnetError(
+            "Columns u and v are not read. Move them to a file of their own, and give it as "
+            "sampling.order=FILE."
+        )
+    if halves := _named_halves(list(columns)):
+        return from_halves("text", *(columns[name] for name in halves))
     return interpret("text", table.values, layout)
 
 

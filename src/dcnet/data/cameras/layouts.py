@@ -23,8 +23,8 @@ def interpret(format: str, values: np.ndarray, layout: str) -> Acquisition:
     values = _checked(values)
     if values.ndim == 2 and len(values) <= 3:
         values = values.T
-    if values.ndim == 2 and values.shape[1] <= 3 and (np.diff(values[:, 0]) == 1).all():
-        values = values[:, 1:].squeeze()  # The first column numbers the rows.
+    if values.ndim == 2 and values.shape[1] <= 3 and (np.diff(values[:, 0]) > 0).all():
+        values = values[:, 1:].squeeze()  # The first column numbers or times the rows.
     if values.ndim == 3 and 2 in values.shape[:2]:
         return from_halves(format, *np.moveaxis(values, values.shape.index(2), 0))
     if values.ndim == 3 or (values.ndim == 2 and _is_table(values, layout)):
@@ -40,6 +40,11 @@ def interpret(format: str, values: np.ndarray, layout: str) -> Acquisition:
             )
 
     rows = values.reshape(len(values), -1)
+    if rows.shape[1] in (3, 4) and _has_opposed_columns(rows):
+        raise DcnetError(
+            f"The {rows.shape[1]} columns are not spectral bins: one falls as another rises. "
+            "Keep two, or name them plus and minus in a header."
+        )
     series, middle = sum_of_bins(rows), len(rows) // 2
     interleaved = _pairing(series[0 : 2 * middle : 2], series[1::2])
     stacked = _pairing(series[:middle], series[-middle:]) > interleaved
@@ -93,20 +98,29 @@ def _checked(values: np.ndarray, most_axes: int = 3) -> np.ndarray:
     return values
 
 
+def _has_opposed_columns(rows: np.ndarray) -> bool:
+    steps = np.nan_to_num(np.diff(rows[1:], axis=0))
+    products = steps.T @ steps
+    return bool((products < -0.5 * np.sqrt(np.outer(*[products.diagonal()] * 2))).any())
+
+
 def _pairing(first: np.ndarray, second: np.ndarray) -> int:
     """The evidence that two series are the halves of pairs: 0 for none, up to 3."""
-    sums, differences = (first + second)[:24], abs(first - second)[:24]
+    sums, signed = (first + second)[:24], (first - second)[:24]
+    differences = abs(signed)
     if not (known := np.isfinite(sums)).any():
         return 0
     typical = np.nanmedian(sums)
     scatter, contrast = np.sort(abs(sums - typical)[known]), np.sort(differences[known])
-    if np.nanmedian(first[:64]) < 0.5 * np.nanmedian(abs(first[:64])) or typical <= np.median(
-        contrast
-    ):
+    about_zero = abs(np.nanmedian(first[:64])) < 0.5 * np.nanmedian(abs(first[:64]))
+    if about_zero or abs(typical) <= np.median(contrast):
         return 0
+    # A raster's sky and ground differ steadily; the halves of patterns differ either way.
+    swings = np.sort(abs(signed - np.nanmedian(signed))[known])
     # Steady sums need contrast to show. The all-on pair shows in noise too, unless it is spoilt.
-    steady = np.square(scatter[:-2]).sum() < 0.1 * np.square(contrast[:-2]).sum()
-    all_on = abs(sums[0] - typical) < 0.15 * differences[0] and differences[0] >= 0.8 * contrast[-1]
+    steady = np.square(scatter[:-2]).sum() < 0.1 * np.square(swings[:-2]).sum()
+    largest = differences[0] >= max(0.8 * contrast[-1], 1.5 * abs(np.nanmedian(signed)))
+    all_on = largest and abs(sums[0] - typical) < 0.15 * differences[0]
     return 2 * bool(steady) + bool(all_on)
 
 
