@@ -64,6 +64,9 @@ class DatasetSettings(Section):
     augment: bool | None
     test_images: Count | None
 
+    def __str__(self) -> str:
+        return f"{self.name} ({self.path.name})" if self.path else self.name
+
     @model_validator(mode="after")
     def _check_path(self) -> Self:
         if self.name in ("array", "folder"):

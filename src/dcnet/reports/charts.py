@@ -100,7 +100,7 @@ def gallery(table: Table) -> Figure:
                 colours="magma",
             )
             rows.append([scale, *(error for _, error in pairs)])
-    caption = f"{table.heading(condition)}; {reference.settings.dataset.name}, protocol "
+    caption = f"{table.heading(condition)}; {reference.settings.dataset}, protocol "
     blank = [[Panel(np.ones((8, 8)), "no example in common")]]
     return sheet(rows or blank, caption + reference.settings.protocol.name, inches=1.45)
 

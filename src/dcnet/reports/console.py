@@ -22,7 +22,7 @@ def summary(settings: RunSettings, results: Results, split: str) -> str:
     """What was scored, then PSNR and SSIM as mean ± std at each level."""
     lines = [
         f"{settings.net.name} on {len(results.image_index)} {split} images of "
-        f"{settings.dataset.name}, protocol {settings.protocol.name}, "
+        f"{settings.dataset}, protocol {settings.protocol.name}, "
         f"M = {results.facts['patterns']}"
     ]
     if left_out := results.facts["left_out"]:

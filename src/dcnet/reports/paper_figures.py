@@ -25,7 +25,7 @@ def sample_images(setup: Setup, count: int = _MOST_IMAGES) -> Tensor:
 
 
 def _source(setup: Setup) -> str:
-    return f"{setup.settings.dataset.name} test images, M = {len(setup.patterns)}"
+    return f"test images of {setup.settings.dataset}, M = {len(setup.patterns)}"
 
 
 def measurements(setup: Setup) -> Figure:
@@ -75,7 +75,7 @@ def intensity_error(setup: Setup) -> Figure:
     axes.axhline(0, color="0.6", zorder=0)
     axes.set_xticks(places, labels)
     axes.set(
-        ylabel="error on α (%)", title=f"{len(images)} {setup.settings.dataset.name} test images"
+        ylabel="error on α (%)", title=f"{len(images)} test images of {setup.settings.dataset}"
     )
     axes.legend(frameon=False)
     return figure
@@ -122,7 +122,7 @@ def coefficients(setup: Setup) -> Figure:
     axes["t"].set(
         xlim=axes["j"].get_xlim(),
         xticks=[],
-        title=f"{len(x)} {setup.settings.dataset.name} test images",
+        title=f"{len(x)} test images of {setup.settings.dataset}",
     )
     axes["r"].set(ylim=axes["j"].get_ylim(), yticks=[])
     return figure

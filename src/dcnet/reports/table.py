@@ -105,7 +105,7 @@ class Table:
             return ", ".join(dict.fromkeys(values))
 
         datasets = [cell.settings.dataset for cell in self.cells]
-        names = distinct([f"{d.name} ({d.path.name})" if d.path else d.name for d in datasets])
+        names = distinct([str(dataset) for dataset in datasets])
         caption = (
             f"{distinct([str(len(shared)) for shared in self._shared.values()])} test images of "
             f"{names}, protocol {distinct([c.settings.protocol.name for c in self.cells])}, "
