@@ -108,6 +108,14 @@ def test_full_disk(dcnet, tiny, monkeypatch):
     assert same_weights(weights("run"), weights("unbroken"))
 
 
+def test_full_disk_under_the_tensorboard_log(dcnet, tiny, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tensorboard.summary.writer.record_writer.RecordWriter.write", full)
+    dcnet("train", *tiny, "train.images=64", fails="No space left")
+
+
 def test_unwritable_folder(dcnet, tiny):
     Path("file").touch()
     dcnet("eval", *tiny, "out=file/run", fails="file/run")

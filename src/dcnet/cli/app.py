@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -94,11 +95,18 @@ class _AboveProgressBars(logging.Handler):
         tqdm.write(self.format(record), file=sys.stderr)
 
 
+def _report_thread_error(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread passes a failed write on to the main one, which reports it briefly."""
+    if not isinstance(failure.exc_value, OSError):
+        threading.__excepthook__(failure)
+
+
 def prepare_process() -> None:
     """Set up a process that is about to compute: a command's own, or a launcher's worker."""
     from dcnet.runtime import keep_freed_memory
 
     keep_freed_memory()
+    threading.excepthook = _report_thread_error
     log = logging.getLogger("dcnet")
     if not log.handlers:
         log.addHandler(_AboveProgressBars())
