@@ -4,7 +4,9 @@ import hashlib
 import io
 import json
 import logging
+import mmap
 import os
+import struct
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -97,8 +99,25 @@ def write_hdf5(path: Path, arrays: Mapping[str, Any], attributes: Mapping[str, A
         file.attrs.update({"format_version": FORMAT_VERSION, **attributes})
         for name, values in arrays.items():
             array = np.asarray(values)
-            file.create_dataset(name, data=array, fletcher32=array.ndim > 0 and array.size > 0)
+            # Deflate at level 0 adds only its checksum. HDF5's own cannot tell 0x0000 from 0xFFFF.
+            checksum = {"compression": "gzip", "compression_opts": 0}
+            file.create_dataset(name, data=array, **checksum if array.ndim and array.size else {})
     write_atomically(path, buffer.getbuffer())
+
+
+def _check_text_heaps(path: Path) -> None:
+    """HDF5 keeps text in heaps without checksums, and loops for ever on an entry of no length."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        start = -1
+        while (start := content.find(b"GCOL\x01", start + 1)) >= 0:
+            place = start + 16
+            end = min(len(content), start + int.from_bytes(content[start + 8 : place], "little"))
+            while place + 16 <= end:
+                index, length = struct.unpack_from("<H6xQ", content, place)
+                step = 16 + (length + 7) // 8 * 8 if index else length
+                if not 0 < step <= end - place:
+                    raise ValueError("a text heap is damaged")
+                place += step
 
 
 @contextmanager
@@ -107,6 +126,7 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
     if not path.is_file():
         raise DcnetError(f"There is no file {path}.")
     try:
+        _check_text_heaps(path)
         with h5py.File(path, "r", locking=False) as file:
             check_version(path, file.attrs.get("format_version"))
             yield file

@@ -7,12 +7,14 @@ import faulthandler
 import os
 import random
 import resource
+import struct
 import sys
 from pathlib import Path
 
 import camera_files
 import numpy as np
 import pytest
+import scipy.io
 from support import ROOT
 
 from dcnet import DcnetError
@@ -22,6 +24,8 @@ from dcnet.methods.checkpoint import Checkpoint
 from dcnet.priors.files import load_prior
 
 ROUNDS = int(os.environ.get("DCNET_FUZZ_ROUNDS", 40))
+# The process that parses .mat files is meant to crash, and need not say so.
+os.register_at_fork(after_in_child=faulthandler.disable)
 
 
 @pytest.fixture(autouse=True)
@@ -86,3 +90,21 @@ def test_sizes_are_checked_before_memory_is_taken():
         )
     with pytest.raises(DcnetError, match="the limit is"):
         read_acquisition(Path("huge.npy"))
+
+
+def test_a_mat_file_that_crashes_its_parser():
+    scipy.io.savemat("scan.mat", {"y": np.arange(64.0)})
+    tag = struct.pack("<II", 9, 64 * 8)
+    content = Path("scan.mat").read_bytes()
+    Path("scan.mat").write_bytes(content.replace(tag, struct.pack("<II", 65000, 64 * 8)))
+    with pytest.raises(DcnetError, match="damaged"):
+        read_acquisition(Path("scan.mat"))
+
+
+def test_a_text_heap_that_hangs_its_parser():
+    content = bytearray((ROOT / "tests/version1/stats.h5").read_bytes())
+    entry = content.index(b"GCOL") + 16
+    content[entry : entry + 16] = bytes(16)
+    Path("stats.h5").write_bytes(content)
+    with pytest.raises(DcnetError, match="damaged"):
+        load_prior(Path("stats.h5"))

@@ -3,6 +3,7 @@
 import math
 import zipfile
 from collections.abc import Callable, Iterator
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -122,7 +123,12 @@ def _matlab(path: Path) -> _Entries:
     from scipy.io import loadmat, whosmat
 
     def read(name: str) -> np.ndarray:
-        values = loadmat(path, variable_names=[name])[name]
+        # A damaged type tag crashes SciPy's parser outright, so it runs in a process of its own.
+        with ProcessPoolExecutor(1) as parser:
+            try:
+                values = parser.submit(loadmat, path, variable_names=[name]).result()[name]
+            except BrokenProcessPool:
+                raise DcnetError(f"{path} is damaged, or too large for the free memory.") from None
         if values.dtype.kind == "c":
             raise DcnetError(f"{name!r} in {path} holds complex numbers.")
         return values

@@ -34,13 +34,14 @@ def save_tensors(path: Path, content: Mapping[str, Any]) -> None:
 
 def load_tensors(path: Path) -> dict[str, Any]:
     """Read a file of `save_tensors` onto the CPU, verifying its checksums."""
+    stored = path.read_bytes()
     try:
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():
-                raise zipfile.BadZipFile
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        if zipfile.ZipFile(io.BytesIO(stored)).testzip():
+            raise zipfile.BadZipFile
+        content = torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
     except (
-        zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, RuntimeError, ValueError, EOFError
+        zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, RuntimeError, ValueError, EOFError,
+        OverflowError,
     ) as error:  # fmt: skip
         raise DamagedFile(f"{path} is truncated, damaged or not a dcnet checkpoint.") from error
     check_version(path, content.get("format_version") if isinstance(content, dict) else None)

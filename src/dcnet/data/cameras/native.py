@@ -7,7 +7,7 @@ import numpy as np
 
 from dcnet.data.arrays import list_arrays, reading
 from dcnet.data.cameras.acquisition import MOST_READINGS, Acquisition
-from dcnet.storage import check_version, write_hdf5
+from dcnet.storage import open_hdf5, write_hdf5
 
 _CALIBRATION = ("gain", "dark", "read_noise")
 
@@ -31,9 +31,9 @@ def is_native(path: Path) -> bool:
 def read(path: Path) -> Acquisition:
     """Read `/plus`, `/minus`, `/indices` and any `/wavelengths`, with the root's attributes."""
     arrays = list_arrays(path)
-    with reading(path), h5py.File(path, "r") as file:
+    with open_hdf5(path) as file:
         attributes = dict(file.attrs)
-        check_version(path, attributes.get("format_version"))
+    with reading(path):
         plus, minus = (
             arrays[name].read(MOST_READINGS // 2).astype(float) for name in ("plus", "minus")
         )
