@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import ROOT, setup_of, smooth_images, stored
+from support import ROOT, patterns_of, relative_error, scenes, setup_of, smooth_images, stored
 
 from dcnet.data.images import resize
 from dcnet.data.photos import photo_path
 from dcnet.experiments.evaluation import score
 from dcnet.experiments.metrics import on_truth_scale, psnr
 from dcnet.methods.fingerprints import among, fingerprints
+from dcnet.methods.flicker import residual_image
+from dcnet.optics.camera import Camera, Source
 from dcnet.runtime import seeded
 
 
@@ -110,3 +112,17 @@ def test_fine_tuning_starts_from_the_shipped_weights_and_remembers_its_images(dc
     images = setup_of(*tiny).images.sources.train
     assert tuned.has_seen(images).all() and not shipped.has_seen(images).any()
     dcnet("eval", "checkpoint=tuned", "sampling.M=100", "dataset.size=32")
+
+
+@pytest.mark.parametrize("basis", ["walsh", "haar"])
+def test_flicker_is_weighed_as_a_direct_solve_weighs_it(basis):
+    patterns, truth = patterns_of(basis), scenes(1).double()
+    camera = Camera(patterns, Source(50.0, 0.5, per_pixel=True))
+    measured = camera.expose(truth, seeded(0)).measurement.map(torch.Tensor.double)
+    measured = measured.divided_by(measured.nominal)
+    rows = patterns.images().flatten(1)
+    by_pixel = measured.coefficient_noise() ** 2 + 0.25 * (truth.flatten() ** 2 + 3e-3)
+    weights = torch.linalg.solve(rows * by_pixel @ rows.T, measured.residual(truth)[0])
+    expected = by_pixel * (weights @ rows)
+    assert relative_error(residual_image(measured, truth).flatten(), expected) < 0.03
+    assert relative_error(measured.residual_image(truth).flatten(), expected) > 0.1

@@ -11,6 +11,7 @@ from torch.nn import functional
 from dcnet.methods.base import Method
 from dcnet.methods.chain import network_precision
 from dcnet.methods.fingerprints import HASH_BYTES, among, fingerprints
+from dcnet.methods.flicker import posterior_means, residual_image
 from dcnet.methods.intensity import Rescaled
 from dcnet.methods.modulated import ModulatedUNet
 from dcnet.optics.bases import dct
@@ -108,12 +109,10 @@ class Universal(Method):
         return among(fingerprints(images), self.seen)
 
     def start(self, measured: Measurement) -> Tensor:
-        prior, variance = self._bind(measured.patterns)[0], measured.variance
+        prior, shares = self._bind(measured.patterns)[0], (1, _SHARPER)
         if measured.flicker:
-            # Pixel by pixel flicker adds flicker² Σ P² f², taken here as if it were white.
-            power = measured.flicker**2 * _power(measured.zero_filled())[:, 0]
-            variance = variance + power * measured.patterns.norms.like(variance)
-        cases = (replace(measured, variance=variance * share) for share in (1, _SHARPER))
+            return torch.stack(posterior_means(prior, measured, shares), dim=1)
+        cases = (replace(measured, variance=measured.variance * share) for share in shares)
         return torch.stack([prior.posterior_mean(case, _TOLERANCE) for case in cases], dim=1)
 
     def refine(self, start: Tensor, measured: Measurement) -> tuple[Tensor, Tensor]:
@@ -122,7 +121,7 @@ class Universal(Method):
         brightness = _power(image).sqrt() + _FAINTEST
         flicker = measured.flicker * brightness
         contrast = (_power(_detail(image)) + _power(sharper - image) + _FAINTEST**2).sqrt()
-        residual = measured.residual_image(image)
+        residual = residual_image(measured, image)
         disagreement = (_power(residual) + (contrast / 4) ** 2).sqrt()
 
         logs = torch.cat(
@@ -133,7 +132,7 @@ class Universal(Method):
         embedded, features = self.embed(conditions), None
         for network in self.rounds:
             if features is not None:
-                residual = measured.residual_image(image)
+                residual = residual_image(measured, image)
             views = [3 * image - 1, _detail(image) / contrast, (sharper - image) / contrast]
             inputs = torch.stack([*views, residual / disagreement], dim=-1).permute(0, 3, 1, 2)
             with network_precision(self, inputs):

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -20,19 +20,6 @@ _LARGEST_ILL_CONDITIONED_BLOCK = 4096
 # Iterating on this much at a time keeps the vectors in the cache of a CPU.
 _CPU_PIXELS = 1 << 17
 TOLERANCE = 2e-5
-
-
-class _SymmetricSolve(torch.autograd.Function):
-    """A symmetric system's solver is its own adjoint, so no iteration is kept for gradients."""
-
-    @staticmethod
-    def forward(context: Any, target: Tensor, solve: Operator) -> Tensor:
-        context.solve = solve
-        return solve(target)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return context.solve(gradient), None
 
 
 class BoundPrior(ABC):
@@ -97,13 +84,12 @@ class BoundPrior(ABC):
     def _iterate(self, residual: Tensor, variance: Tensor, tolerance: float) -> Tensor:
         usable = variance.isfinite()
         variance = torch.where(usable, variance, 0)
-        solve = partial(
-            conjugate_gradients,
+        return conjugate_gradients(
             lambda z: self.gram(z).addcmul_(variance, z),
             self.approximate_inverse(variance, usable),
-            tolerance=tolerance,
+            residual,
+            tolerance,
         )
-        return _SymmetricSolve.apply(residual, solve)
 
     def approximate_inverse(self, variance: Tensor, usable: Tensor) -> Operator:
         """A cheap stand-in for (Σ₁ + diag(variance))⁻¹ on the usable readings; zero elsewhere."""

@@ -1,6 +1,7 @@
 """Solvers of (Σ₁ + diag(v)) z = r, the system behind Eq. 13."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -48,14 +49,31 @@ class EigenSolver:
         return self._restore(self.rotate(residual) / (self.eigenvalues.like(residual) + level))
 
 
+class _SymmetricSolve(torch.autograd.Function):
+    """A symmetric system's solver is its own adjoint, so no iteration is kept for gradients."""
+
+    @staticmethod
+    def forward(context: Any, target: Tensor, solve: Operator) -> Tensor:
+        context.solve = solve
+        return solve(target)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return context.solve(gradient), None
+
+
 def conjugate_gradients(
     apply: Operator, precondition: Operator, target: Tensor, tolerance: float
 ) -> Tensor:
     """Solve apply(z) = target for each row of (..., M), with a positive definite operator.
 
     A row stops changing once its preconditioned residual has fallen by `tolerance`, so its
-    result does not depend on the rows beside it.
+    result does not depend on the rows beside it. Gradients reach `target` only.
     """
+    return _SymmetricSolve.apply(target, lambda t: _iterate(apply, precondition, t, tolerance))
+
+
+def _iterate(apply: Operator, precondition: Operator, target: Tensor, tolerance: float) -> Tensor:
 
     def dot(a: Tensor, b: Tensor) -> Tensor:
         return (a * b).sum(-1, keepdim=True)
