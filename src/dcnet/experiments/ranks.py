@@ -30,7 +30,7 @@ class Ranks:
         """`module`, with its gradients averaged over the ranks."""
         if self.count == 1:
             return module
-        return nn.parallel.DistributedDataParallel(module, broadcast_buffers=False)
+        return nn.parallel.DistributedDataParallel(module)
 
     def mean(self, value: Tensor) -> float:
         """The mean of a scalar over the ranks."""
