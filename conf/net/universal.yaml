@@ -2,5 +2,5 @@
 name: universal
 method: universal
 weights: shipped   # shipped, a checkpoint, or null to train from scratch
-widths: [32, 48, 64]
+widths: [32, 48, 96]
 rounds: 2

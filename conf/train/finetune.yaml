@@ -1,6 +1,7 @@
 # A short, gentle training of net=universal from its shipped weights, on your own images.
 defaults: [universal, _self_]
 images: 8000
+batch: 16
 lr: 0.0005
 variety:
   pattern_sets: 19

@@ -1,6 +1,6 @@
 # The recipe of the shipped network. Conditions change with every batch.
-images: 120000
-batch: 16
+images: 800000
+batch: 32
 optimizer: soap
 lr: 0.002
 schedule: linear

@@ -34,10 +34,10 @@ def test_real_files(dcnet, reference_data, name, count):
             / np.square(unmeasured).sum()
         )
 
-    result = image("universal")
+    result, completed = image("universal"), image("sc")
     print(f"{likeness(walsh.T @ cut @ walsh):.3f} {likeness(result):.3f} {explained(result):.3f}")
     assert likeness(result) > likeness(walsh.T @ cut @ walsh) + 0.02
-    assert explained(result) > explained(image("sc"))
+    assert explained(result) > explained(completed)
 
 
 @pytest.mark.parametrize("alpha", [2, 10])
