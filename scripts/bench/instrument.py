@@ -20,8 +20,7 @@ from dcnet.datasets.images import at_size
 from dcnet.datasets.sources import as_grey
 from dcnet.methods.loading import MethodLoader
 from dcnet.optics.simulation import Source, expose
-from dcnet.priors.bound import expecting
-from dcnet.runtime import keep_freed_memory, seeded
+from dcnet.runtime import expecting, keep_freed_memory, seeded
 from dcnet.scoring.metrics import Z90, psnr
 from dcnet.training.masks import FAMILIES
 

@@ -2,6 +2,9 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 import torch
@@ -14,6 +17,22 @@ CPU = torch.device("cpu")
 # Enough work to keep any processor busy, and little enough to fit any memory: 256 of 64 x 64.
 BLOCK_PIXELS = 1 << 20
 _GPU_PIXELS = 2 * BLOCK_PIXELS
+
+_expected_images: ContextVar[float | None] = ContextVar("expected_images", default=None)
+expected_images = _expected_images.get
+
+
+@contextmanager
+def expecting(images: float) -> Iterator[None]:
+    """Tell how many `images` will come, since few repay neither decomposing nor compiling.
+
+    Nested counts multiply, as those of files and of the bands in each do.
+    """
+    token = _expected_images.set(images * (expected_images() or 1))
+    try:
+        yield
+    finally:
+        _expected_images.reset(token)
 
 
 class Constant:

@@ -32,8 +32,7 @@ from dcnet.methods.flicker import residual_image
 from dcnet.methods.loading import MethodLoader
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.simulation import Source, expose
-from dcnet.priors.bound import expecting
-from dcnet.runtime import seeded
+from dcnet.runtime import expecting, seeded
 from dcnet.scoring.metrics import on_truth_scale, psnr
 from dcnet.training.masks import FAMILIES
 

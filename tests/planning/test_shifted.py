@@ -11,7 +11,7 @@ from dcnet.optics.bases import MatrixBasis
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.shifted import ShiftedBasis
 from dcnet.optics.stored import patterns_from_state, patterns_state
-from dcnet.priors.bound import expecting
+from dcnet.runtime import expecting
 
 SHAPE = (8, 16)
 

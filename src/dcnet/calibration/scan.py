@@ -104,7 +104,7 @@ class Scan:
 
     @cached_property
     def total_values(self) -> np.ndarray:
-        return self.values_of(self.total)
+        return self.values[:, 0] if self.readings.shape[1] == 1 else self.values_of(self.total)
 
     @cached_property
     def sums(self) -> Sums:

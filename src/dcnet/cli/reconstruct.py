@@ -74,8 +74,8 @@ def task(invocation: Invocation, paths: list[str]) -> None:
         raise DcnetError("Name a camera file, as in: dcnet-reconstruct scan.txt")
     prepare_process()
     from dcnet.jobs.reconstruct import FileJob
-    from dcnet.priors.bound import expecting
     from dcnet.readers.runs import distinct_runs
+    from dcnet.runtime import expecting
 
     job, runs, failures = FileJob(settings), distinct_runs(map(Path, paths)), 0
     for name, path in runs.items():

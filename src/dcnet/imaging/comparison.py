@@ -10,7 +10,7 @@ from dcnet.errors import DcnetError
 from dcnet.imaging.picture import Picture
 from dcnet.methods.loading import MethodLoader
 from dcnet.optics.measurement import Measurement
-from dcnet.priors.bound import expecting
+from dcnet.runtime import expecting
 from dcnet.scoring.metrics import psnr
 
 

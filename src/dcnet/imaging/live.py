@@ -1,38 +1,61 @@
 """The Python interface for live use: load once, then readings in and images out."""
 
+import math
+from functools import cache
 from pathlib import Path
 from typing import TypeVar, cast
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from dcnet.calibration.calibrate import Calibrated, calibrate
 from dcnet.errors import DcnetError
 from dcnet.imaging.reconstruct import as_numbers
-from dcnet.methods.base import Reconstruction
 from dcnet.methods.loading import MethodLoader, Net
 from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts, Order
 from dcnet.readers.recording import Recording
-from dcnet.runtime import choose_device
+from dcnet.runtime import choose_device, expecting
 
 Array = TypeVar("Array", np.ndarray, Tensor)
 
 
-def calibrate_frames(readings: np.ndarray | Tensor, camera: Camera) -> Calibrated:
-    """The measurement (frames, 1, M) of readings (..., R), each frame by itself."""
+@cache
+def _numpy_threads() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def calibrate_frames(readings: np.ndarray | Tensor, camera: Camera, bins: int = 1) -> Calibrated:
+    """The measurement (frames, bands, M) of readings (..., [bins,] R), each frame by itself."""
     values, count = as_numbers(readings), camera.reading_count
     if values.shape[-1:] != (count,) or not values.size:
         raise DcnetError(
             f"The camera takes {count} readings a frame, but these have shape {values.shape}."
         )
-    frames = Recording("frames", values.reshape(-1, 1, count), ("frames", "bins", "readings"))
-    return calibrate(frames, camera, independent=True)
+    frames = Recording("frames", values.reshape(-1, bins, count), ("frames", "bins", "readings"))
+    # NumPy's threads spin for a while after a product, on the cores that the method needs next.
+    with _numpy_threads().limit(limits=1):
+        return calibrate(frames, camera, independent=True)
+
+
+def as_given(images: np.ndarray, readings: Array) -> Array:
+    """`images` in the kind of array that `readings` came in, and on their device."""
+    is_tensor = isinstance(readings, Tensor)
+    return cast(Array, torch.from_numpy(images).to(readings.device) if is_tensor else images)
+
+
+def required(uncertainty: Tensor | None, method: MethodLoader) -> Tensor:
+    if uncertainty is None:
+        raise DcnetError(f"{method.name} gives no standard deviation.")
+    return uncertainty
 
 
 class Reconstructor:
     """Reconstructs frames from one camera, each by itself, as fast as it can.
+
+    On a CPU, the ninth call with a frame or a few compiles the method, which takes a few seconds.
 
     Example:
         >>> reconstruct = Reconstructor(size=64, order="zigzag", M=1024)
@@ -65,39 +88,29 @@ class Reconstructor:
     ) -> None:
         if isinstance(size, Camera):
             camera, size = size, None
-        if isinstance(camera, str | Path):
-            camera = Camera.load(camera)
         shape = (size, size) if isinstance(size, int) else size
         given = CameraFacts(
             shape, order, M, basis=basis, gain=gain, dark=dark, read_noise=read_noise
         )
-        self.camera = camera.changed(**given.known()) if camera else Camera(**given.known())
+        self.camera = (Camera.of(camera).changed if camera else Camera)(**given.known())
         self.method = MethodLoader(net, checkpoint, device=choose_device(device))
         self.method.ready(self.camera.patterns)
         self.thorough = thorough
 
     def __call__(self, readings: Array) -> Array:
         """The image (..., h, w) for readings (..., R), in the order that the camera takes them."""
-        return self._as_given(self._reconstruct(readings).image, readings)
+        return self._reconstruct(readings, with_std=False)[0]
 
     def with_std(self, readings: Array) -> tuple[Array, Array]:
         """The image, and the standard deviation of each of its pixels."""
-        result = self._reconstruct(readings)
-        if result.std is None:
-            raise DcnetError(f"{self.method.name} gives no standard deviation.")
-        return self._as_given(result.image, readings), self._as_given(result.std, readings)
+        image, std = self._reconstruct(readings, with_std=True)
+        return image, std
 
-    def _reconstruct(self, readings: np.ndarray | Tensor) -> Reconstruction:
-        """The result in the readings' units, with their leading axes."""
+    def _reconstruct(self, readings: Array, with_std: bool) -> list[Array]:
         calibrated = calibrate_frames(readings, self.camera)
-        with torch.inference_mode():
+        with torch.inference_mode(), expecting(math.inf):
             result = self.method(calibrated.measurement, self.thorough)
-        scale = (result.intensity * calibrated.unit)[..., None, None]
+        scale = result.intensity.numpy()[..., None, None] * calibrated.unit
+        images = [result.image, required(result.std, self.method)] if with_std else [result.image]
         shape = (*np.shape(readings)[:-1], *self.camera.shape)
-        std = None if result.std is None else (result.std * scale).view(shape)
-        return Reconstruction((result.image * scale).view(shape), torch.ones(shape[:-2]), std)
-
-    @staticmethod
-    def _as_given(images: Tensor, readings: Array) -> Array:
-        is_tensor = isinstance(readings, Tensor)
-        return cast(Array, images.to(readings.device) if is_tensor else images.numpy())
+        return [as_given((image.numpy() * scale).reshape(shape), readings) for image in images]

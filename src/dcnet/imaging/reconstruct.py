@@ -20,10 +20,9 @@ from dcnet.optics import camera_file
 from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts
 from dcnet.presets.validation import Count, Ratio, Section, Size, parse
-from dcnet.priors.bound import expecting
 from dcnet.readers.detect import read_recording
 from dcnet.readers.recording import Recording
-from dcnet.runtime import choose_device
+from dcnet.runtime import choose_device, expecting
 
 Readings = str | Path | np.ndarray | Tensor | Recording
 

@@ -1,14 +1,14 @@
 """Live video: one frame in and one image out, helped by the frames before it."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from dcnet.calibration.calibrate import calibrate
 from dcnet.errors import DcnetError
+from dcnet.imaging.live import Array, as_given, calibrate_frames, required
 from dcnet.imaging.reconstruct import as_numbers
 from dcnet.joint.frames import next_frame
 from dcnet.joint.tracking import Tracker
@@ -17,8 +17,7 @@ from dcnet.methods.loading import MethodLoader, Net
 from dcnet.optics.camera import Camera
 from dcnet.optics.measurement import Measurement
 from dcnet.presets.validation import Count, Section, parse
-from dcnet.readers.recording import Recording
-from dcnet.runtime import choose_device
+from dcnet.runtime import choose_device, expecting
 
 
 class _Spectrometer(Section):
@@ -65,22 +64,21 @@ class Stream:
         self.method.ready(self.camera.patterns)
         self._past: _Past | None = None
 
-    def __call__(self, readings: np.ndarray | Tensor) -> np.ndarray | Tensor:
+    def __call__(self, readings: Array) -> Array:
         """The image ([bins,] h, w) for the next frame's readings ([bins,] R)."""
-        return self._next(readings)[0]
+        return self._next(readings, with_std=False)[0]
 
-    def with_std(self, readings: np.ndarray | Tensor) -> tuple[np.ndarray | Tensor, ...]:
+    def with_std(self, readings: Array) -> tuple[Array, Array]:
         """The image of the next frame, and the standard deviation of each of its pixels."""
-        if len(results := self._next(readings)) < 2:
-            raise DcnetError(f"{self.method.name} gives no standard deviation.")
-        return results
+        image, std = self._next(readings, with_std=True)
+        return image, std
 
     def reset(self) -> None:
         """Forget the past."""
         self._past = None
 
     @torch.no_grad()
-    def _next(self, readings: np.ndarray | Tensor) -> tuple[np.ndarray | Tensor, ...]:
+    def _next(self, readings: Array, with_std: bool) -> list[Array]:
         values, count = as_numbers(readings), self.camera.reading_count
         expected = (count,) if self.bins == 1 else (self.bins, count)
         if values.shape != expected:
@@ -88,8 +86,7 @@ class Stream:
                 f"A stream takes one frame of shape {expected} at a time, not {values.shape}. "
                 "For spectra, give it bins=."
             )
-        frame = Recording("frame", values.reshape(1, -1, count), ("frames", "bins", "readings"))
-        calibrated = calibrate(frame, self.camera, independent=True)
+        calibrated = calibrate_frames(values, self.camera, self.bins)
         kept = calibrated.bands.kept
         if self._past is None or (kept != self._past.kept).any():
             self._past = _Past(Tracker(), calibrated.unit, kept)
@@ -98,12 +95,14 @@ class Stream:
         measured = self.method.ready(measured.patterns).select(measured)
         estimate = next_frame(self._reconstruct, measured, self._past.tracker)
 
-        found = [estimate.scene] + ([] if estimate.variance is None else [estimate.variance.sqrt()])
+        found = [estimate.scene]
+        if with_std:
+            found.append(required(estimate.variance, self.method).sqrt())
         # A bin that is unusable in this frame keeps its place, as NaN.
         images = torch.full((len(found), self.bins, *self.camera.shape), torch.nan)
         images[:, torch.from_numpy(kept)] = torch.stack(found) * self._past.unit
-        images = images.squeeze(1)
-        return tuple(images.to(readings.device) if isinstance(readings, Tensor) else images.numpy())
+        return [as_given(image, readings) for image in images.squeeze(1).numpy()]
 
     def _reconstruct(self, measured: Measurement) -> Reconstruction:
-        return self.method(measured, thorough=False)
+        with expecting(math.inf):
+            return self.method(measured, thorough=False)

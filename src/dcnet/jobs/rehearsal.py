@@ -8,10 +8,9 @@ from dcnet.jobs.setup import Setup
 from dcnet.methods.base import Method
 from dcnet.optics.bases import Basis, Shape
 from dcnet.optics.simulation import Source, expose
-from dcnet.priors.bound import expecting
 from dcnet.priors.files import Prior
 from dcnet.priors.spectral import SpectralPrior
-from dcnet.runtime import seeded
+from dcnet.runtime import expecting, seeded
 from dcnet.training.objective import make_loss
 
 

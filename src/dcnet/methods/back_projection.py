@@ -38,6 +38,7 @@ class BackProjection:
 
     def __init__(self, patterns: Patterns) -> None:
         self.patterns, self._gain = patterns, 1.0
+        self._shares: dict[float, float] = {}
         radius = torch.hypot(*frequencies(patterns.shape)).flatten()
         edges = torch.tensor(_BAND_EDGES)[:, None]
         bands = (edges[:-1] <= radius) & (radius < edges[1:])
@@ -78,5 +79,7 @@ class BackProjection:
 
     def share_under(self, width: float) -> float:
         """The share that comes back of the noise under a Gaussian blur of `width` pixels."""
-        passed = self._bands @ torch.exp(-((2 * math.pi * width * self._radius) ** 2))
-        return float(passed @ self.coverage.value / passed.sum())
+        if width not in self._shares:
+            passed = self._bands @ torch.exp(-((2 * math.pi * width * self._radius) ** 2))
+            self._shares[width] = float(passed @ self.coverage.value / passed.sum())
+        return self._shares[width]

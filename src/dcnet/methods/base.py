@@ -47,6 +47,10 @@ class Reconstruction:
         std = None if self.std is None else change(self.std)
         return Reconstruction(change(self.image), change(self.intensity), std)
 
+    def unflattened(self, leading: torch.Size) -> "Reconstruction":
+        """With these `leading` axes in place of the first."""
+        return self.map(lambda tensor: tensor.reshape(leading + tensor.shape[1:]))
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -158,8 +162,7 @@ class Method(nn.Module):
         """Reconstruct a measurement with any leading axes, on `device` if it lies elsewhere."""
         leading, shape = measured.values.shape[:-1], measured.patterns.shape
         if len(leading) != 1:
-            flat = measured.map(lambda t: t.reshape(-1, *t.shape[len(leading) :]))
-            return self.forward(flat, device).map(lambda t: t.reshape(leading + t.shape[1:]))
+            return self.forward(measured.flattened(), device).unflattened(leading)
         home = measured.values.device
         device, parts = device or home, []
         pixels = BLOCK_PIXELS if next(self.parameters(), None) is None else self.cpu_pixels

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dcnet.methods import thin_layers
+from dcnet.methods.graph import is_tracing
 from dcnet.methods.thin_layers import TILE
 
 _SHAPES_KEPT = 4
@@ -38,7 +39,7 @@ class FastConvolutions:
             vars(module).pop("forward", None)
 
 
-def _has_hooks(module: nn.Module) -> bool:
+def has_hooks(module: nn.Module) -> bool:
     return any(value for name, value in vars(module).items() if name.endswith("_hooks"))
 
 
@@ -53,7 +54,7 @@ def _is_plain_convolution(module: nn.Module) -> bool:
         and (module.groups, module.dilation, module.padding_mode) == (1, (1, 1), "zeros")
         and (module.padding != "same" or all(side % 2 for side in module.kernel_size))
         and _has_channels_last(module.weight)
-        and not _has_hooks(module)
+        and not has_hooks(module)
         and "forward" not in vars(module)
     )
 
@@ -61,7 +62,7 @@ def _is_plain_convolution(module: nn.Module) -> bool:
 def _steps(sequence: Any, layers: dict[nn.Module, "_Convolution"]) -> list[Callable]:
     steps: list[Callable] = []
     for previous, module in zip([None, *sequence], sequence, strict=False):
-        if previous in layers and type(module) is nn.ReLU and not _has_hooks(module):
+        if previous in layers and type(module) is nn.ReLU and not has_hooks(module):
             steps[-1] = partial(layers[previous], relu=True)
         else:
             steps.append(module)
@@ -135,6 +136,7 @@ class _Convolution:
         is_float32 = features.dtype == weight.dtype == torch.float32
         if (
             torch.is_grad_enabled()
+            or is_tracing()
             or torch.is_autocast_enabled("cpu")
             or not (is_float32 and _has_onednn())
         ):

@@ -1,6 +1,7 @@
 """The one way from what a user names, be it a net, a module or a checkpoint, to a Method."""
 
 import copy
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from torch import nn
 from dcnet.errors import DcnetError
 from dcnet.methods.base import Method, Reconstruction
 from dcnet.methods.checkpoint import Checkpoint
-from dcnet.methods.fast_convolutions import FastConvolutions
+from dcnet.methods.inference import Inference
 from dcnet.methods.registry import Builder, Spec, user_code
 from dcnet.optics.bases import Shape
 from dcnet.optics.measurement import Measurement
@@ -65,7 +66,6 @@ class MethodLoader:
             checkpoint, net = Path(net), {}
         self.device, self._net, self._prior, self._protocol = device, net, prior, protocol
         self._given = net if isinstance(net, Method) else None
-        self._has_own_weights = isinstance(net, nn.Module)
         config = _config(net)
         self.name, self.noiseless = str(config.get("name")), bool(config.get("noiseless"))
         self.spec: Spec = {k: v for k, v in config.items() if k not in _ABOUT_THE_NET}
@@ -123,7 +123,7 @@ class MethodLoader:
         """The method to reconstruct `patterns` with. It is trained, or needs no training."""
         if self._method is None or self._method_patterns not in (None, patterns.key):
             self._method = self._restore() if self.stored else self._without_weights(patterns)
-            self._fast = FastConvolutions(self._method)
+            self._inference = Inference(self._method, self.device)
         self._method.own_places(patterns)
         return self._method
 
@@ -139,7 +139,7 @@ class MethodLoader:
 
     def _without_weights(self, patterns: Patterns) -> Method:
         method = self._build(patterns, lambda: self._bind(patterns))
-        if method.is_learned and not self._has_own_weights:
+        if method.is_learned and not isinstance(self._net, nn.Module):
             raise DcnetError(f"net={self.name} needs training. Give its run as checkpoint=DIR.")
         self._method_patterns = patterns.key
         return method
@@ -173,9 +173,8 @@ class MethodLoader:
         method = self.ready(measured.patterns)
         if method.thorough != thorough:
             method.thorough = thorough
-        with self._fast:
-            result = method(measured) if self.device == CPU else method(measured, self.device)
-        if not result.image.sum().isfinite():
+        result = self._inference(measured)
+        if not math.isfinite(result.image.sum()):
             raise DcnetError(f"{self.name} returned NaN or infinity.")
         return result
 

@@ -6,18 +6,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dcnet.runtime import Constant
+
 
 class _Block(nn.Module):
-    """x + conv(SiLU(conv(x) · (1 + scale) + shift)), with scale and shift from the conditions."""
+    """x + conv(SiLU(conv(x) · scale + shift)), with scale and shift from the conditions."""
 
     def __init__(self, width: int, second_kernel: int) -> None:
         super().__init__()
         self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
         self.second = nn.Conv2d(width, width, second_kernel, padding="same", bias=False)
 
-    def forward(self, features: Tensor, modulation: Tensor) -> Tensor:
-        scale, shift = modulation.chunk(2, dim=1)
-        inner = functional.silu(shift.addcmul(self.first(features), 1 + scale), inplace=True)
+    def forward(self, features: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        inner = functional.silu(shift.addcmul(self.first(features), scale), inplace=True)
         return self.second(inner).add_(features)
 
 
@@ -39,7 +40,9 @@ class ModulatedUNet(nn.Module):
         block_widths = widths + widths[-2::-1]
         # Full 3 x 3 pairs are dear at the finest level, so its blocks end in a 1 x 1.
         self.blocks = nn.ModuleList(_Block(w, 1 if w == widths[0] else 3) for w in block_widths)
-        self._modulation_sizes = [2 * width for width in block_widths]
+        self._modulation_sizes = [width for width in block_widths for _ in ("scale", "shift")]
+        neutral = torch.tensor([1.0, 0.0]).repeat(len(block_widths))
+        self._neutral = Constant(neutral.repeat_interleave(torch.tensor(self._modulation_sizes)))
         self.modulate = nn.Linear(embedding, sum(self._modulation_sizes))
         self.write = nn.Conv2d(widths[0], 4 * outputs, 3, padding=1, bias=False)
         nn.init.zeros_(self.modulate.weight)
@@ -50,14 +53,14 @@ class ModulatedUNet(nn.Module):
         self, images: Tensor, features: Tensor | None, conditions: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The output images, and the features for the next round."""
-        modulations = self.modulate(conditions)[..., None, None].split(
-            self._modulation_sizes, dim=1
-        )
-        blocks = iter(zip(self.blocks, modulations, strict=True))
+        modulations = self.modulate(conditions)
+        modulations = (modulations + self._neutral.like(modulations))[..., None, None]
+        parts = modulations.split(self._modulation_sizes, dim=1)
+        blocks = iter(zip(self.blocks, parts[::2], parts[1::2], strict=True))
 
         def next_block(x: Tensor) -> Tensor:
-            block, modulation = next(blocks)
-            return block(x, modulation)
+            block, scale, shift = next(blocks)
+            return block(x, scale, shift)
 
         (height, width), cell = images.shape[-2:], 2 << len(self.down)
         if height % cell or width % cell:

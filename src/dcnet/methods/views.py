@@ -18,7 +18,7 @@ class View:
         self, network: nn.Module, maps: list[Tensor], features: Tensor | None, conditions: Tensor
     ) -> tuple[tuple[Tensor, ...], Tensor]:
         """A `ModulatedUNet`'s outputs for `maps`, each (B, h, w), and its features as they are."""
-        inputs = self._mirror(torch.stack(maps, dim=-1).permute(0, 3, 1, 2))
+        inputs = self._mirror(torch.stack(maps, dim=1))
         with network_precision(network, inputs):
             outputs, features = network(inputs, features, conditions)
         return self._mirror(outputs.to(inputs.dtype)).unbind(1), features

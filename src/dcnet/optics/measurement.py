@@ -36,6 +36,11 @@ class Measurement:
         fields = vars(self).items()
         return replace(self, **{k: change(v) for k, v in fields if isinstance(v, Tensor)})  # type: ignore[arg-type]
 
+    def flattened(self) -> "Measurement":
+        """With one leading axis, however many it has."""
+        leading = self.values.ndim - 1
+        return self.map(lambda tensor: tensor.reshape(-1, *tensor.shape[leading:]))
+
     def __getitem__(self, images: int | slice | Tensor) -> "Measurement":
         return self.map(lambda tensor: tensor[images])
 

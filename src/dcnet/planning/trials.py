@@ -13,8 +13,7 @@ from dcnet.optics.simulation import Source, expose
 from dcnet.planning.families import Family
 from dcnet.planning.light import Light
 from dcnet.planning.scenes import scene_count
-from dcnet.priors.bound import expecting
-from dcnet.runtime import seeded
+from dcnet.runtime import expecting, seeded
 from dcnet.scoring.metrics import psnr
 
 # Twice as many masks must gain more than this, in dB, to be worth showing.

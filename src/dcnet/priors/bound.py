@@ -2,9 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +12,7 @@ from dcnet.optics.bases import Solver
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
 from dcnet.priors.solvers import EigenSolver, Operator, conjugate_gradients
-from dcnet.runtime import Constant, chunks
+from dcnet.runtime import Constant, chunks, expected_images
 
 # Past these sizes a decomposition takes longer than the iterations that it saves. Hadamard-like
 # patterns need few iterations; local ones, and users' matrices, can need thousands.
@@ -25,21 +22,6 @@ _LARGEST_ILL_CONDITIONED_BLOCK = 4096
 _CPU_PIXELS = 1 << 17
 _IMAGES_TO_REPAY_DECOMPOSITION = 64
 TOLERANCE = 2e-5
-
-_expected_images: ContextVar[int | None] = ContextVar("expected_images", default=None)
-
-
-@contextmanager
-def expecting(images: int) -> Iterator[None]:
-    """Tell the solvers that only so many `images` will come, which may not repay decomposing.
-
-    Nested counts multiply, as those of files and of the bands in each do.
-    """
-    token = _expected_images.set(images * (_expected_images.get() or 1))
-    try:
-        yield
-    finally:
-        _expected_images.reset(token)
 
 
 class BoundPrior(ABC):
@@ -81,7 +63,7 @@ class BoundPrior(ABC):
         if self.patterns.basis.ill_conditioned:
             limit = _LARGEST_ILL_CONDITIONED_BLOCK
         else:
-            expected = _expected_images.get() or math.inf
+            expected = expected_images() or math.inf
             limit = _LARGEST_BLOCK * (expected >= _IMAGES_TO_REPAY_DECOMPOSITION)
         return self._decomposition if self._largest_block <= limit else None
 
@@ -140,7 +122,10 @@ class BoundPrior(ABC):
 
     def complete(self, residual: Tensor, measured: Measurement) -> Tensor:
         """C P₁ᵀ Σ₁⁻¹ residual (Eq. 13b), over the usable readings: (..., h, w)."""
-        exact = torch.where(measured.variance.isinf(), measured.variance, 0)
+        variance = measured.variance
+        exact = (
+            torch.zeros_like(variance) if measured.white else variance.where(variance.isinf(), 0)
+        )
         return self.update(residual, exact, measured.white)
 
     def denoise_and_complete(self, residual: Tensor, measured: Measurement) -> Tensor:

@@ -1,0 +1,120 @@
+"""Runs a trained method as fast as the work repays. The plain module stays the definition.
+
+A batch spends its time in convolutions, which `FastConvolutions` speeds up at no cost. A single
+image spends as much between them, on hundreds of small steps. So when many come one at a time,
+the whole method is compiled into one graph, which takes a few seconds.
+"""
+
+import logging
+from collections import Counter
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from dcnet.methods.base import Method, Reconstruction
+from dcnet.methods.fast_convolutions import FastConvolutions, has_hooks
+from dcnet.methods.graph import BranchesOnData, Graph
+from dcnet.optics.measurement import Measurement
+from dcnet.runtime import CPU, expected_images, seeded
+
+log = logging.getLogger(__name__)
+
+IMAGES_TO_REPAY_COMPILING = 300
+# A call or two may be all that comes, or may be of a kind that does not come again.
+CALLS_BEFORE_COMPILING = 8
+# More pixels than this at once are faster as a batch.
+_MOST_PIXELS, _MOST_IMAGES = 8 * 64 * 64, 8
+_MOST_GRAPHS = 4
+# Of white. Rounding alone leaves about a hundredth of this.
+_TOLERANCE = 2e-4
+
+
+class Inference:
+    """Calls `method` on `device`, without gradients, for measurements with any leading axes."""
+
+    def __init__(self, method: Method, device: torch.device) -> None:
+        self.method, self.device = method, device
+        self._fast = FastConvolutions(method)
+        # Their owner may train them further, which outdates a graph.
+        self._weights = [weight for weight in method.parameters() if not weight.is_inference()]
+        self._can_compile = device == CPU and method.is_learned and _is_ours(method)
+        self._calls: Counter[tuple] = Counter()
+        self._graphs: dict[tuple, Graph | None] = {}
+
+    def __call__(self, measured: Measurement) -> Reconstruction:
+        if graph := self._graph_for(measured):
+            return _each(graph, measured)
+        with self._fast:
+            method = self.method
+            return method(measured) if self.device == CPU else method(measured, self.device)
+
+    def _graph_for(self, measured: Measurement) -> Graph | None:
+        count, (height, width) = measured.values.shape[:-1].numel(), measured.patterns.shape
+        if not (
+            self._can_compile
+            and (expected_images() or 0) >= IMAGES_TO_REPAY_COMPILING
+            and 0 < count <= min(_MOST_IMAGES, max(1, _MOST_PIXELS // (height * width)))
+            and measured.values.dtype == torch.float32
+            and measured.values.is_cpu
+        ):
+            return None
+        kind = (
+            measured.patterns.key,
+            measured.white,
+            measured.flicker,
+            *_tensors(measured),
+            self.method.thorough,
+            sum(weight._version for weight in self._weights),
+        )
+        if kind not in self._graphs and len(self._graphs) < _MOST_GRAPHS:
+            self._calls[kind] += 1
+            if self._calls[kind] > CALLS_BEFORE_COMPILING:
+                self._graphs[kind] = self._compile(measured.flattened()[:1])
+        return self._graphs.get(kind)
+
+    def _compile(self, example: Measurement) -> Graph | None:
+        """The graph for images like `example` (1, M), or None if the method has no fixed one."""
+        tensors = _tensors(example)
+
+        def plain(*inputs: Tensor) -> list[Tensor]:
+            with self._fast:
+                result = self.method(replace(example, **dict(zip(tensors, inputs, strict=True))))  # type: ignore[arg-type]
+            return list(_tensors(result).values())
+
+        # Other numbers than it was traced with would show any that became constants.
+        others = [t * (1 + torch.rand(t.shape, generator=seeded(n))) for n, t in tensors.items()]
+        expected = plain(*others)
+        try:
+            graph = Graph(plain, list(tensors.values()))
+            for found, wanted in zip(graph(*others), expected, strict=True):
+                size = max(float(wanted.abs().max()), wanted.ndim > 1)
+                torch.testing.assert_close(found, wanted, rtol=0, atol=_TOLERANCE * size)
+        except BranchesOnData:
+            return None
+        except Exception as error:
+            log.warning("The method stays uncompiled, which is slower: %s", str(error).strip())
+            return None
+        return graph
+
+
+def _tensors(record: Measurement | Reconstruction) -> dict[str, Tensor]:
+    return {name: value for name, value in vars(record).items() if isinstance(value, Tensor)}
+
+
+def _each(graph: Graph, measured: Measurement) -> Reconstruction:
+    leading = measured.values.shape[:-1]
+    if leading.numel() == 1:
+        result = Reconstruction(*graph(*_tensors(measured).values()))
+    else:
+        rows = zip(*_tensors(measured.flattened()).values(), strict=True)
+        result = Reconstruction.join([Reconstruction(*graph(*row)) for row in rows])
+    return result if len(leading) == 1 else result.unflattened(leading)
+
+
+def _is_ours(method: Method) -> bool:
+    """A user's code may do what no graph records, such as call NumPy or count its calls."""
+    parts = [part for module in method.modules() for part in (type(module), *vars(module).values())]
+    homes = (getattr(part, "__module__", "") for part in parts if callable(part))
+    is_known = all(home.startswith(("dcnet.", "torch.nn.")) for home in homes)
+    return is_known and not any(map(has_hooks, method.children()))
