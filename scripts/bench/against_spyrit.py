@@ -1,5 +1,6 @@
 """dcnet beside SPyRiT at M = 1024, in float32, with SPyRiT at its best batch size."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,8 +13,10 @@ from spyrit.core.nnet import ConvNet, Unet
 from timing import Row, command, seconds
 
 import dcnet
+from dcnet.methods.inference import CALLS_BEFORE_COMPILING
 from dcnet.optics.bases import make_basis
 from dcnet.optics.detector import Detector
+from dcnet.runtime import expecting
 from dcnet.training.objective import Objective, make_optimizer
 from dcnet.training.ranks import Ranks
 from dcnet.training.trainer import Trainer
@@ -83,8 +86,12 @@ def rows() -> Iterator[Row]:
     def race(net: str, peer: torch.nn.Module, batches: tuple[int, ...]) -> dict:
         method = untrained(setup_of(f"net={net}"))
 
+        @expecting(math.inf)
         def ours(batch: int) -> None:
             method(camera.layout.measure(counts[:batch], Detector()), thorough=False)
+
+        for _ in range(CALLS_BEFORE_COMPILING):
+            ours(1)
 
         calls = {("peer", b): partial(peer.eval().reconstruct, counts[:b, None]) for b in batches}
         return seconds(calls | {("ours", batch): partial(ours, batch) for batch in (1, IMAGES)})

@@ -42,7 +42,7 @@ class Bench:
     ) -> tuple[Tensor, Tensor | None]:
         """The images and standard deviations, on the scale of `truth`."""
         exposure = expose(truth, camera, Source(alpha), seeded(self.seed, alpha))
-        with expecting(4 * len(truth)):
+        with expecting(4, len(truth)):
             result = method(exposure.measurement)
         scale = (result.intensity / exposure.alpha)[:, None, None]
         return result.image * scale, None if result.std is None else result.std * scale

@@ -3,11 +3,16 @@
     python scripts/bench/time_to_table.py stl10-sample.npz [search | BUDGET BUDGET]
 
 Each side trains on more and more images, from scratch, until its test score reaches the goal; the
-time is that of the last training alone, with the statistics that it needs. SPyRiT gets dcnet's
-statistics, and Adam with a warm-up and a linear fall. `search` prints the validation scores by
-which its batch size and learning rate were chosen. Two budgets start the two climbs higher up.
+time is that of the last training alone, with the statistics that it needs. dcnet takes the spectral
+prior, which scores as the dense one does here. SPyRiT needs the dense one, and gets it from dcnet,
+which is faster than its own code. It uses Adam with a warm-up and a linear fall.
+
+`search` prints the validation scores and
+times by which each side's batch size and learning rate were chosen. Two budgets start the two
+climbs higher up.
 """
 
+import contextlib
 import math
 import os
 import sys
@@ -21,6 +26,7 @@ import spyrit_models
 import torch
 from against_spyrit import in_float32
 from spyrit.core.nnet import ConvNet
+from spyrit.misc.statistics import cov_walsh, mean_walsh
 from timing import HEADING, Row
 
 import dcnet
@@ -29,29 +35,31 @@ from dcnet.datasets.statistics import prior_of
 from dcnet.runtime import keep_freed_memory, seeded
 
 ALPHA, GOAL = 10, 20.82 - 0.1
-BATCH, RATE = 4, 3e-3
 
 
 def camera_for(images: np.ndarray) -> dcnet.Camera:
     return dcnet.Camera(64, dcnet.variance_order(images), M=1024)
 
 
-def train_ours(images: np.ndarray, budget: int) -> dcnet.Method:
+def train_ours(
+    images: np.ndarray, budget: int, batch: int = 4, rate: float = 0.014
+) -> dcnet.Method:
     with in_float32():
-        recipe = {"images": budget}
+        recipe = {"images": budget, "batch": batch, "lr": rate}
         return dcnet.train(
             "dcnet",
             images,
             camera_for(images),
             ALPHA,
             protocol="published",
+            prior="spectral",
             recipe=recipe,
             device="cpu",
         )
 
 
 def train_theirs(
-    images: np.ndarray, budget: int, batch: int = BATCH, rate: float = RATE
+    images: np.ndarray, budget: int, batch: int = 1, rate: float = 3e-3
 ) -> dcnet.Method:
     views, generator = as_training_set(images, (64, 64), "bilinear"), seeded(0)
     torch.manual_seed(0)
@@ -94,10 +102,25 @@ def climb(train: Callable, data: dict[str, np.ndarray], first: int) -> tuple[flo
 
 def search(images: np.ndarray) -> None:
     views = as_training_set(images, (64, 64), "bilinear")
-    for batch, rate in product((4, 8, 16), (3e-3, 1e-2, 3e-2)):
-        method = train_theirs(images, 2000, batch, rate)
-        found = score(method, images[views.validation_indices], camera_for(images))
-        print(f"batch {batch}, rate {rate}: {found:.2f} dB", flush=True)
+    sides = (train_ours, 707, (0.01, 0.014, 0.02)), (train_theirs, 4000, (1e-3, 3e-3, 1e-2))
+    for train, budget, rates in sides:
+        for batch, rate in product((1, 2, 4, 8), rates):
+            started = time.perf_counter()
+            method = train(images, budget, batch, rate)
+            elapsed = time.perf_counter() - started
+            found = score(method, images[views.validation_indices], camera_for(images))
+            setting = f"{train.__name__}, batch {batch}, rate {rate}"
+            print(f"{setting}: {elapsed:.1f} s, {found:.2f} dB", flush=True)
+
+
+def their_statistics(images: np.ndarray) -> float:
+    """The seconds of SPyRiT's own mean and covariance, even without crops and flips."""
+    views = as_training_set(images, (64, 64), "bilinear")
+    scenes = views.view(views.sources.train[views.training_indices])[:, None]
+    batches, started = [(batch, None) for batch in scenes.split(256)], time.perf_counter()
+    with contextlib.redirect_stdout(None):
+        cov_walsh(batches, mean_walsh(batches, "cpu"), "cpu")
+    return time.perf_counter() - started
 
 
 if __name__ == "__main__":
@@ -106,7 +129,8 @@ if __name__ == "__main__":
     if sys.argv[2:] == ["search"]:
         search(data["train"])
     else:
-        budgets = map(int, sys.argv[2:] or (1000, 1000))
+        budgets = map(int, sys.argv[2:] or (500, 1000))
         ours, theirs = map(climb, (train_ours, train_theirs), (data, data), budgets)
         remark = f"{ours[1]} and {theirs[1]} images"
         print(HEADING, Row("Time to Table II", ours[0], "s", theirs[0], remark=remark), sep="\n")
+        print(f"SPyRiT's own statistics would take {their_statistics(data['train']):.0f} s.")

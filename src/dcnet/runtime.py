@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,21 +19,30 @@ CPU = torch.device("cpu")
 BLOCK_PIXELS = 1 << 20
 _GPU_PIXELS = 2 * BLOCK_PIXELS
 
-_expected_images: ContextVar[float | None] = ContextVar("expected_images", default=None)
-expected_images = _expected_images.get
+
+class Workload(NamedTuple):
+    """How often a method will be called, and on how many images in all."""
+
+    calls: float
+    images: float
+
+
+_workload: ContextVar[Workload | None] = ContextVar("workload", default=None)
+expected_workload = _workload.get
 
 
 @contextmanager
-def expecting(images: float) -> Iterator[None]:
-    """Tell how many `images` will come, since few repay neither decomposing nor compiling.
+def expecting(calls: float, images_each: int = 1) -> Iterator[None]:
+    """Tell how much work will come, since a little repays neither decomposing nor compiling.
 
-    Nested counts multiply, as those of files and of the bands in each do.
+    Nested counts multiply, as those of files and of the frames in each do.
     """
-    token = _expected_images.set(images * (expected_images() or 1))
+    outer = expected_workload() or Workload(1, 1)
+    token = _workload.set(Workload(outer.calls * calls, outer.images * calls * images_each))
     try:
         yield
     finally:
-        _expected_images.reset(token)
+        _workload.reset(token)
 
 
 class Constant:

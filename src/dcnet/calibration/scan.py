@@ -37,7 +37,7 @@ def _dark_weights(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
 def dark_level(layout: Layout, readings: np.ndarray) -> np.ndarray:
     """What no light reads (..., 1), from readings (..., R) with constant sums. Zero if unknown."""
     places, weights = _dark_weights(layout)
-    dark = readings.take(places, -1) @ weights
+    dark = readings[..., places] @ weights
     return np.where(np.isnan(dark), 0, dark)[..., None]
 
 

@@ -27,12 +27,22 @@ def resize(images: Tensor, shape: Shape, method: str) -> Tensor:
     """Resize images (K, H, W) with antialiasing. In uint8, they are rounded as Pillow does."""
     if images.shape[1:] == shape:
         return images
-    return functional.interpolate(images[:, None], shape, mode=method, antialias=True)[:, 0]
+    # The kernel for uint8 takes four channels in the time of one.
+    count, channels = len(images), 4 if images.dtype == torch.uint8 else 1
+    if spare := -count % channels:
+        images = torch.cat([images, images.new_zeros(spare, *images.shape[1:])])
+    packed = images.unflatten(0, (-1, channels))
+    return functional.interpolate(packed, shape, mode=method, antialias=True).flatten(0, 1)[:count]
+
+
+def _as_floats(images: Tensor) -> Tensor:
+    """Converting first is several times faster than dividing the bytes."""
+    return images.to(torch.float32, copy=True).div_(255)
 
 
 def at_size(images: Tensor, shape: Shape, method: str) -> Tensor:
     """The central part of uint8 images (K, H, W), as floats (K, *shape) in [0, 1]."""
-    return resize(central(images, shape), shape, method) / 255
+    return _as_floats(resize(central(images, shape), shape, method))
 
 
 def stack_at(stack: Tensor, shape: Shape, method: str) -> Tensor:
@@ -108,14 +118,14 @@ class ImageSet:
             round(trim * side / 96) for trim, side in zip(self.crops[crop], sides, strict=True)
         )
         cropped = images[:, top : height - bottom, left : width - right]
-        return resize(cropped, self.shape, self.method) / 255
+        return _as_floats(resize(cropped, self.shape, self.method))
 
     def statistics_blocks(self) -> Iterator[Tensor]:
         """Every crop of every training image, unflipped, in blocks."""
         self.require_training_part()
         for crop in range(len(self.crops)):
             for indices in self.training_indices.split(4 * block_size(self.shape)):
-                yield self.view(self.sources.train[indices], crop)
+                yield self.view(self.sources.train.index_select(0, indices), crop)
 
     def draw(self, indices: Tensor, generator: torch.Generator) -> Tensor:
         """The source training images `indices`, each in a random crop and flip if augmenting."""

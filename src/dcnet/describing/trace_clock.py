@@ -7,7 +7,7 @@ steps. If blanks lie between the masks, the line is in the spectrum of the trace
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy  # It loads its parts on first use.
 
 SHORTEST_PERIOD = 3
 # Power over the local mean. Noise reaches this in one bin of 10¹⁰.
@@ -62,11 +62,11 @@ def _without_hum(trace: np.ndarray) -> np.ndarray:
     """The trace less its spectral lines, whose slopes would pass for regular steps."""
     steps = np.diff(trace, prepend=trace[0])
     largest = np.quantile(abs(steps), 0.995)  # The few larger ones would hide the lines.
-    spectrum = fft.dct(np.cumsum(steps.clip(-largest, largest)) if largest else trace)
+    spectrum = scipy.fft.dct(np.cumsum(steps.clip(-largest, largest)) if largest else trace)
     sizes = np.resize(abs(spectrum), (len(trace) // 128 + 1, 128))
     limits = np.repeat(6 * np.median(sizes, 1), 128)[: len(trace)]
     limits[:128] = np.inf  # The run itself, between its lead-in and lead-out.
-    return fft.idct(spectrum.clip(-limits, limits))
+    return scipy.fft.idct(spectrum.clip(-limits, limits))
 
 
 def _steps(trace: np.ndarray, width: int) -> np.ndarray:
@@ -81,8 +81,8 @@ def _strongest_line(series: np.ndarray, shortest: float, longest: float) -> tupl
     A line is passed over for one at a whole fraction of its frequency that is nearly as strong:
     sharp steps have harmonics as strong as their fundamental.
     """
-    length = fft.next_fast_len(2 * len(series), real=True)
-    power = abs(fft.rfft(series - series.mean(), length)) ** 2
+    length = scipy.fft.next_fast_len(2 * len(series), real=True)
+    power = abs(scipy.fft.rfft(series - series.mean(), length)) ** 2
     low, high = int(np.ceil(length / longest)), int(length / shortest * 1.01) + 1
     if low >= high:
         return 0, 0
@@ -135,7 +135,7 @@ def _ticks(signal: np.ndarray, period: float) -> np.ndarray:
     """The places where `signal` peaks once a period, following the likeliest slow path of phase."""
     samples = np.arange(len(signal))
     starts = np.arange(0, len(signal), _PERIODS_IN_A_BLOCK * period).astype(int)
-    swing = signal - ndimage.uniform_filter1d(signal, round(period), mode="nearest")
+    swing = signal - scipy.ndimage.uniform_filter1d(signal, round(period), mode="nearest")
     waves = np.add.reduceat(swing * np.exp(2j * np.pi * samples / period), starts)
     noise = np.median(abs(np.diff(waves))) or abs(waves).mean() or 1
     # Strong blocks count for more, but no single jump may pull the clock along.
@@ -151,7 +151,7 @@ def _ticks(signal: np.ndarray, period: float) -> np.ndarray:
     path = [int(total.argmax())]
     for move in best_moves[:0:-1]:
         path.append(path[-1] - move[path[-1] % _PHASES])
-    delays = ndimage.uniform_filter1d(np.array(path[::-1], float), 3, mode="nearest") / _PHASES
+    delays = scipy.ndimage.uniform_filter1d(path[::-1], 3, output=float, mode="nearest") / _PHASES
     middles = starts + _PERIODS_IN_A_BLOCK * period / 2
     ends = np.array([-2 * period, *middles, len(signal) + 8 * period])
     cycles = ends / period - np.pad(delays, 1, "edge")

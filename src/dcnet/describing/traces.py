@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
+import scipy  # It loads its parts on first use.
 
 from dcnet.describing.splits import Series
 from dcnet.describing.trace_clock import Clock, find_clock
@@ -112,7 +112,7 @@ def _stride(clock: Clock) -> int:
 def _fold(trace: np.ndarray, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
     """The start (C,) of each period, and the trace as (C, phases). Blanks lie at both ends."""
     stride = _stride(clock)
-    smooth = ndimage.uniform_filter1d(trace, stride, origin=-(stride // 2), mode="nearest")
+    smooth = scipy.ndimage.uniform_filter1d(trace, stride, origin=-(stride // 2), mode="nearest")
     phases = stride * np.arange(round(clock.period / stride))
 
     def from_ticks(ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -157,7 +157,7 @@ def _levels(folded: np.ndarray, clock: Clock) -> np.ndarray:
 def _plateau(folded: np.ndarray, clock: Clock) -> tuple[int, int]:
     """The phases, from and to, whose values follow those of the most settled phase."""
     phases = folded.shape[1]
-    changes = ndimage.uniform_filter1d(np.diff(folded).var(0), max(2, phases // 5))
+    changes = scipy.ndimage.uniform_filter1d(np.diff(folded).var(0), max(2, phases // 5))
     low, high = int(0.35 * phases), int((0.7 if clock.has_blanks else 0.85) * phases)
     anchor = low + int(changes[low:high].argmin())
     misfit = (folded - folded[:, anchor, None]).var(0)

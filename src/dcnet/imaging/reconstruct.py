@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from dcnet.calibration.calibrate import calibrate
@@ -96,7 +98,9 @@ def reconstruct(
     """
     numbers = {"M": M, "ratio": ratio, "frames": frames, "bands": bands, "grid": grid}
     choices = parse(_Choices, {**numbers, "lag": lag, "rotate": rotate, "flip": flip})
-    if not isinstance(net, MethodLoader):
+    if net == "universal" and not checkpoint:
+        net = _shipped_network(choose_device(device))
+    elif not isinstance(net, MethodLoader):
         net = MethodLoader(net, checkpoint, prior, device=choose_device(device))
     if net.stored and prior:
         raise DcnetError("A prior is for the linear methods; a network carries its own.")
@@ -122,7 +126,7 @@ def reconstruct(
         measured = replace(measured, patterns=measured.patterns.as_walsh(choices.grid))
         measured = net.ready(measured.patterns).select(measured)
         frame_count, band_count = measured.values.shape[:2]
-        with expecting(frame_count * min(band_count, _USUAL_COMPONENTS)):
+        with expecting(frame_count, min(band_count, _USUAL_COMPONENTS)):
             result = reconstruct_jointly(net, measured)
         calibrated = replace(calibrated, measurement=measured)
         return Picture.of(result, net.name, description, calibrated, Turn(rotate, flip))
@@ -134,6 +138,12 @@ def reconstruct(
             picture_of(describe(target, picture.camera, lag=choices.lag, check=check))
         )
     return picture if unmix is None else picture.unmixed(unmix)
+
+
+@cache
+def _shipped_network(device: torch.device) -> MethodLoader:
+    """Loading it, and preparing it for a camera, takes longer than a picture does."""
+    return MethodLoader(device=device)
 
 
 def as_numbers(readings: np.ndarray | Tensor) -> np.ndarray:

@@ -32,7 +32,7 @@ class Rehearsal(Setup):
         source = Source(settings.alpha.mean[0], settings.alpha.spread, settings.protocol.flickers)
         exposure = expose(scenes, self.camera, source, seeded("rehearsal", device=self.device))
         try:
-            with torch.no_grad(), expecting(len(scenes)):
+            with torch.no_grad(), expecting(1, len(scenes)):
                 method.begin_stage(0, [exposure])
                 prepared = method.prepare(exposure.measurement)
                 refined = method.refine(prepared.start, prepared.measurement)

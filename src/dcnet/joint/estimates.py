@@ -35,7 +35,7 @@ class Estimate:
         scenes = torch.stack([part.scene for part in parts])
         return cls(scenes, torch.stack(variances) if variances else None)
 
-    def __getitem__(self, index: int) -> "Estimate":
+    def __getitem__(self, index: int | slice) -> "Estimate":
         return Estimate(self.scene[index], None if self.variance is None else self.variance[index])
 
     def blended(self, weights: Tensor) -> "Estimate":

@@ -5,7 +5,8 @@ The results are blended pixel by pixel, by the evidence for each speed. So a sti
 averaged over many frames, and what moves in front of it over few.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
@@ -15,32 +16,69 @@ from dcnet.joint.estimates import Estimate, Reconstruct
 from dcnet.joint.tracking import UNKNOWN, Belief, Frame, Prediction, Tracker
 from dcnet.joint.whitened import Whitened
 from dcnet.optics.measurement import Measurement
+from dcnet.runtime import chunks
 
 # A speed that has no more weight than this, at any pixel, is not worth a reconstruction.
 _NEGLIGIBLE = 0.1
 # In dim light a change can do harm before it shows. So where the scene keeps jumping, up to this
 # share of the result is the frame by itself.
 _CAUTION = 0.8
+_PIXELS_AT_ONCE = 32 * 64 * 64
+
+
+@dataclass(frozen=True)
+class _Filtered:
+    """A frame as the filters of several speeds see it.
+
+    Attributes:
+        measured: (speeds, bands, M).
+        weights: (speeds, h, w), the share of each speed at each pixel.
+        lag: (speeds, bands), the pixel variance from how far the other frames differ from this one.
+    """
+
+    measured: Measurement
+    weights: Tensor
+    lag: Tensor
+
+    def blend(self, estimates: Estimate) -> Estimate:
+        """The frame (bands, h, w), from the scenes (speeds, bands, h, w) of `measured`."""
+        if estimates.variance is not None:
+            estimates = replace(estimates, variance=estimates.variance + self.lag[..., None, None])
+        return estimates.blended(self.weights[:, None])
 
 
 def reconstruct_frames(method: Reconstruct, measured: Measurement, past_only: bool) -> Estimate:
     """The clip (frames, bands, h, w) of a measurement (frames, bands, M)."""
-    backwards, forwards = Tracker(), Tracker()
-    times = reversed(range(len(measured)))
-    future = [None if past_only else backwards.advance(_frame(measured[t])) for t in times]
-    return Estimate.stack(
-        [next_frame(method, measured[t], forwards, future.pop()) for t in range(len(measured))]
-    )
+    backwards, forwards, times = Tracker(), Tracker(), range(len(measured))
+    future = [None if past_only else backwards.advance(_frame(measured[t])) for t in times[::-1]]
+    frames: list[Estimate] = []
+    # The filters do not wait for the method, which is several times faster on a batch.
+    for part in chunks(
+        len(times), measured.patterns.shape, _PIXELS_AT_ONCE // measured.values.shape[1]
+    ):
+        frames += _blended(
+            method, [_filter(measured[t], forwards, future.pop()) for t in times[part]]
+        )
+    return Estimate.stack(frames)
 
 
-def next_frame(
-    method: Reconstruct, measured: Measurement, past: Tracker, future: Prediction | None = None
-) -> Estimate:
+def next_frame(method: Reconstruct, measured: Measurement, past: Tracker) -> Estimate:
     """The frame (bands, h, w) of a measurement (bands, M), which then joins `past`."""
+    return _blended(method, [_filter(measured, past, None)])[0]
+
+
+def _blended(method: Reconstruct, frames: list[_Filtered]) -> list[Estimate]:
+    estimates = _each(method, Measurement.join([frame.measured for frame in frames]))
+    bounds = pairwise(accumulate((len(frame.measured) for frame in frames), initial=0))
+    return [frame.blend(estimates[a:b]) for frame, (a, b) in zip(frames, bounds, strict=True)]
+
+
+def _filter(measured: Measurement, past: Tracker, future: Prediction | None) -> _Filtered:
     frame = _frame(measured)
     predictions = [p for p in (past.advance(frame), future) if p]
     if not predictions:
-        return _each(method, measured.map(lambda t: t[None]))[0]
+        alone = torch.ones(1, *measured.patterns.shape)
+        return _Filtered(measured.map(lambda t: t[None]), alone, torch.zeros(1, len(measured)))
     belief = frame.belief
     for prediction in predictions:
         belief = prediction.belief.combined(belief)
@@ -53,13 +91,10 @@ def next_frame(
     weights[-1] += caution
     needed = weights.amax((1, 2)) > _NEGLIGIBLE
     weights = weights[needed] / weights[needed].sum(0)
-    estimates = _each(method, _measurement(measured, frame, belief)[needed])
-    if estimates.variance is not None:
-        # The method knows of the noise, but not how far the other frames differ from this one.
-        lag = (belief.variance - belief.noise) * _signal_share(frame, belief) ** 2
-        lag = (lag / measured.patterns.norms.like(lag)).sum(-1) / weights[0].numel()
-        estimates = replace(estimates, variance=estimates.variance + lag[needed, :, None, None])
-    return estimates.blended(weights[:, None])
+    # The method knows of the noise, but not how far the other frames differ from this one.
+    lag = (belief.variance - belief.noise) * _signal_share(frame, belief) ** 2
+    lag = (lag / measured.patterns.norms.like(lag)).sum(-1) / weights[0].numel()
+    return _Filtered(_measurement(measured, frame, belief)[needed], weights, lag[needed])
 
 
 def _signal_share(frame: Frame, belief: Belief) -> Tensor:

@@ -5,8 +5,8 @@ positive and of unit length.
 """
 
 import numpy as np
+import scipy  # It loads its parts on first use.
 import torch
-from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 from torch.nn import functional
 
@@ -86,12 +86,12 @@ def _denoised(spectra: Tensor, mean: Tensor) -> tuple[Tensor, float]:
     weights = mean.clamp(min=float(mean.max()) / 50).numpy()
     noisy = fine = spectra.numpy()
     impulse = fine_impulse = np.eye(1, 2 * len(mean) + 1, len(mean))[0]
-    kept, freedom = np.zeros_like(noisy), 0.0
+    kept, freedom, blur = np.zeros_like(noisy), 0.0, scipy.ndimage.gaussian_filter1d
     for width in 2.0 ** np.arange(np.log2(len(mean) / 4)):
-        ratio = gaussian_filter1d(weights * noisy, width) / gaussian_filter1d(weights**2, width)
-        coarse, coarse_impulse = weights * ratio, gaussian_filter1d(impulse, width)
+        ratio = blur(weights * noisy, width) / blur(weights**2, width)
+        coarse, coarse_impulse = weights * ratio, blur(impulse, width)
         detail, response = fine - coarse, fine_impulse - coarse_impulse
-        energy = gaussian_filter1d(detail**2, 4 * width) + 1e-20
+        energy = blur(detail**2, 4 * width) + 1e-20
         gain = (1 - _DETAIL_THRESHOLD * (response @ response) / energy).clip(min=0)
         kept += gain * detail
         freedom += gain.sum() * response[len(mean)]

@@ -88,7 +88,7 @@ class Method(nn.Module):
     trained_patterns: Patterns | None = None
     own_estimator: Estimator | None = None
     thorough = False
-    cpu_pixels = 8 * 64 * 64
+    cpu_pixels = 16 * 64 * 64
 
     def __init__(self, intensity: Estimator) -> None:
         super().__init__()

@@ -16,11 +16,11 @@ from dcnet.methods.base import Method, Reconstruction
 from dcnet.methods.fast_convolutions import FastConvolutions, has_hooks
 from dcnet.methods.graph import BranchesOnData, Graph
 from dcnet.optics.measurement import Measurement
-from dcnet.runtime import CPU, expected_images, seeded
+from dcnet.runtime import CPU, expected_workload, seeded
 
 log = logging.getLogger(__name__)
 
-IMAGES_TO_REPAY_COMPILING = 300
+CALLS_TO_REPAY_COMPILING = 500
 # A call or two may be all that comes, or may be of a kind that does not come again.
 CALLS_BEFORE_COMPILING = 8
 # More pixels than this at once are faster as a batch.
@@ -53,7 +53,8 @@ class Inference:
         count, (height, width) = measured.values.shape[:-1].numel(), measured.patterns.shape
         if not (
             self._can_compile
-            and (expected_images() or 0) >= IMAGES_TO_REPAY_COMPILING
+            and (workload := expected_workload())
+            and workload.calls >= CALLS_TO_REPAY_COMPILING
             and 0 < count <= min(_MOST_IMAGES, max(1, _MOST_PIXELS // (height * width)))
             and measured.values.dtype == torch.float32
             and measured.values.is_cpu
@@ -63,7 +64,7 @@ class Inference:
             measured.patterns.key,
             measured.white,
             measured.flicker,
-            *_tensors(measured),
+            *measured.tensors(),
             self.method.thorough,
             sum(weight._version for weight in self._weights),
         )
@@ -75,12 +76,12 @@ class Inference:
 
     def _compile(self, example: Measurement) -> Graph | None:
         """The graph for images like `example` (1, M), or None if the method has no fixed one."""
-        tensors = _tensors(example)
+        tensors = example.tensors()
 
         def plain(*inputs: Tensor) -> list[Tensor]:
             with self._fast:
                 result = self.method(replace(example, **dict(zip(tensors, inputs, strict=True))))  # type: ignore[arg-type]
-            return list(_tensors(result).values())
+            return [t for t in (result.image, result.intensity, result.std) if t is not None]
 
         # Other numbers than it was traced with would show any that became constants.
         others = [t * (1 + torch.rand(t.shape, generator=seeded(n))) for n, t in tensors.items()]
@@ -98,16 +99,12 @@ class Inference:
         return graph
 
 
-def _tensors(record: Measurement | Reconstruction) -> dict[str, Tensor]:
-    return {name: value for name, value in vars(record).items() if isinstance(value, Tensor)}
-
-
 def _each(graph: Graph, measured: Measurement) -> Reconstruction:
     leading = measured.values.shape[:-1]
     if leading.numel() == 1:
-        result = Reconstruction(*graph(*_tensors(measured).values()))
+        result = Reconstruction(*graph(*measured.tensors().values()))
     else:
-        rows = zip(*_tensors(measured.flattened()).values(), strict=True)
+        rows = zip(*measured.flattened().tensors().values(), strict=True)
         result = Reconstruction.join([Reconstruction(*graph(*row)) for row in rows])
     return result if len(leading) == 1 else result.unflattened(leading)
 

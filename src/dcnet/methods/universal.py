@@ -30,7 +30,8 @@ _SHARPER = 1 / 8
 _TOLERANCE = 1e-3
 # The network draws detail no more exactly than this share of it. Better readings overrule it.
 _PRECISION = 0.07
-_PATTERN_SETS_KEPT = 160
+# How many are kept bound.
+_PATTERN_SETS, _PATTERN_SETS_IN_TRAINING = 4, 160
 _EMBEDDING = 32
 
 
@@ -52,7 +53,6 @@ class Universal(Method):
     """
 
     fixed_patterns = False
-    cpu_pixels = 16 * 64 * 64
     law: Tensor
     seen: Tensor
 
@@ -97,7 +97,7 @@ class Universal(Method):
     def _bind(self, patterns: Patterns) -> tuple[BoundPrior, BackProjection]:
         key = patterns.key
         if key not in self._bound:
-            if len(self._bound) >= _PATTERN_SETS_KEPT:
+            if len(self._bound) >= (_PATTERN_SETS_IN_TRAINING if self.training else _PATTERN_SETS):
                 del self._bound[next(iter(self._bound))]
             prior = smooth_prior(self.law, patterns.shape).bind(patterns)
             self._bound[key] = prior, BackProjection(patterns)

@@ -38,7 +38,7 @@ class Layout(ABC):
 
     def __init__(self, basis: Basis, sequence: Tensor) -> None:
         self.basis, self.sequence = basis, sequence
-        self.patterns = self._distinct_patterns()
+        self.patterns = self._distinct_patterns().shared()
 
     def _distinct_patterns(self) -> Patterns:
         return Patterns(self.basis, self.sequence)

@@ -31,10 +31,19 @@ class Measurement:
     nominal: Tensor | None = None
     flicker: float = 0.0
 
+    @classmethod
+    def join(cls, parts: list["Measurement"]) -> "Measurement":
+        """Parts of one camera's measurement, end to end along their first axis."""
+        joined = {name: torch.cat([getattr(p, name) for p in parts]) for name in parts[0].tensors()}
+        return replace(parts[0], **joined)  # type: ignore[arg-type]
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The fields that have the leading axes, by name."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+
     def map(self, change: Callable[[Tensor], Tensor]) -> "Measurement":
         """Apply to every tensor a change of device or of the leading axes."""
-        fields = vars(self).items()
-        return replace(self, **{k: change(v) for k, v in fields if isinstance(v, Tensor)})  # type: ignore[arg-type]
+        return replace(self, **{k: change(v) for k, v in self.tensors().items()})  # type: ignore[arg-type]
 
     def flattened(self) -> "Measurement":
         """With one leading axis, however many it has."""

@@ -1,6 +1,6 @@
 """The patterns that a camera shows: part of a basis, in order."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
@@ -12,6 +12,11 @@ from dcnet.storage import array_digest, digest
 
 # Singular values below this share of the largest would only amplify noise.
 _PSEUDO_INVERSE_CUTOFF = 1e-3
+
+
+@lru_cache(maxsize=2)
+def _recent(key: str) -> dict[str, "Patterns"]:
+    return {}
 
 
 class Patterns:
@@ -47,6 +52,13 @@ class Patterns:
         """Where among the M the basis's flat pattern is, if it is shown."""
         places = (self.indices == (-1 if self.basis.flat is None else self.basis.flat)).nonzero()
         return int(places[0]) if len(places) else None
+
+    def shared(self) -> "Patterns":
+        """These patterns, or recent equal ones with all that has been worked out for them.
+
+        Each file of a series describes its camera anew, and decomposing masks takes seconds.
+        """
+        return _recent(self.key).setdefault("patterns", self)
 
     def places_of(self, wanted: "Patterns") -> Tensor:
         """Where among these each of the `wanted` patterns is, or else -1: (len(wanted),)."""

@@ -12,7 +12,7 @@ from dcnet.optics.bases import Solver
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
 from dcnet.priors.solvers import EigenSolver, Operator, conjugate_gradients
-from dcnet.runtime import Constant, chunks, expected_images
+from dcnet.runtime import Constant, chunks, expected_workload
 
 # Past these sizes a decomposition takes longer than the iterations that it saves. Hadamard-like
 # patterns need few iterations; local ones, and users' matrices, can need thousands.
@@ -63,7 +63,7 @@ class BoundPrior(ABC):
         if self.patterns.basis.ill_conditioned:
             limit = _LARGEST_ILL_CONDITIONED_BLOCK
         else:
-            expected = expected_images() or math.inf
+            expected = workload.images if (workload := expected_workload()) else math.inf
             limit = _LARGEST_BLOCK * (expected >= _IMAGES_TO_REPAY_DECOMPOSITION)
         return self._decomposition if self._largest_block <= limit else None
 

@@ -82,7 +82,7 @@ def at_ceiling(readings: np.ndarray) -> np.ndarray:
 
 def sum_of_bins(readings: np.ndarray) -> np.ndarray:
     """Readings (R, bins) summed over the bins that are not dead: (R,)."""
-    return readings[:, np.isfinite(readings).mean(0) > 0.5].sum(1)
+    return readings.sum(1, where=np.isfinite(readings).mean(0) > 0.5)
 
 
 def mean_of_repeats(repeats: np.ndarray) -> np.ndarray:

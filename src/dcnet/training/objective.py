@@ -19,6 +19,7 @@ from dcnet.scoring.metrics import Z90, on_truth_scale, ssim
 _MSE_FLOOR = 1e-5
 _STD_WEIGHT = 0.3
 _WARM_UP = 0.03
+_STEPS_OF_FULL_MEMORY = 500
 
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -90,18 +91,21 @@ def make_optimizer(method: Method, recipe: Recipe) -> torch.optim.Optimizer:
 
     Neighbouring pixels are so correlated that Adam crawls along most directions of a kernel.
     SOAP undoes that, and these networks are small enough for its decompositions to be cheap.
+    A short run cannot wait for long averages, so there it forgets and decomposes sooner.
     """
     parameters = [parameter for parameter in method.parameters() if parameter.requires_grad]
     if recipe.optimizer == "adam":
         return torch.optim.Adam(parameters, recipe.lr, fused=True)
     from pytorch_optimizer import SOAP
 
+    memory = min(1.0, recipe.images / recipe.batch / _STEPS_OF_FULL_MEMORY) ** 1.5
+    momentum_steps, variance_steps = max(2, 10 * memory), max(10, 100 * memory)
     return SOAP(
         parameters,
         recipe.lr,
-        betas=(0.9, 0.99),
+        betas=(1 - 1 / momentum_steps, 1 - 1 / variance_steps),
         weight_decay=0.0,
-        precondition_frequency=20,
+        precondition_frequency=max(3, round(20 * memory)),
         max_precondition_dim=256,
     )
 
