@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import math
 import multiprocessing
 import os
 import random
@@ -17,6 +18,7 @@ import torch
 from filelock import FileLock
 from support import same_weights, smooth_images, stored, weights
 
+from dcnet import Camera, simulate
 from dcnet.training import trainer
 
 KILLS = int(os.environ.get("DCNET_KILLS", 2))
@@ -106,6 +108,60 @@ def test_full_disk(dcnet, tiny, monkeypatch):
     monkeypatch.setattr(os, "fsync", sync)
     dcnet(*command, "out=run")
     assert same_weights(weights("run"), weights("unbroken"))
+
+
+def write_spectral_runs():
+    cube = smooth_images(3, 8) / 255
+    Camera(8, M=48).save("lab")
+    for seed in range(2):
+        np.save(f"scan{seed}.npy", simulate(cube, Camera.load("lab"), 1000, seed).T)
+
+
+LAB_COMMANDS = {
+    "reconstruct": "reconstruct scan0.npy scan1.npy camera=lab net=dsc_exact unmix=2",
+    "export readings": "export what=readings camera=lab",
+    "export patterns": "export what=patterns dataset.size=8 sampling.M=8",
+}
+
+
+def files_in(folder):
+    paths = (path for path in Path(folder).rglob("[!.]*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("name", LAB_COMMANDS)
+def test_lab_commands_finish_after_a_kill_or_a_full_disk(dcnet, monkeypatch, name):
+    write_spectral_runs()
+    command, *arguments = [*LAB_COMMANDS[name].split(), "device=cpu", "out=run"]
+    sync, writes, full_from = os.fsync, [], math.inf
+
+    def sync_until_full(descriptor):
+        writes.append(descriptor)
+        if len(writes) >= full_from:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(descriptor)
+
+    dcnet(command, *arguments)  # This fills the cache, whose writes are not the command's own.
+    unbroken = files_in("run")
+    shutil.rmtree("run")
+    monkeypatch.setattr(os, "fsync", sync_until_full)
+    dcnet(command, *arguments)
+    count = len(writes)
+    for turn, place in enumerate(random.Random(name).choices(range(1, count + 1), k=2 * KILLS)):
+        shutil.rmtree("run")
+        if turn % 2:
+            process = run_in_child(command, arguments, os.environ["DCNET_CACHE"], place)
+            process.join()
+            assert process.exitcode == -signal.SIGKILL
+        else:
+            full_from = len(writes) + place
+            outcome, full_from = dcnet(command, *arguments, check=False), math.inf
+            assert outcome.status == 2 and "No space left" in outcome.err
+        assert files_in("run").items() <= unbroken.items()
+        dcnet(command, *arguments)
+        assert files_in("run") == unbroken
+        assert not list(Path("run").rglob(".*partial"))
 
 
 def test_full_disk_under_the_tensorboard_log(dcnet, tiny, monkeypatch):

@@ -8,17 +8,24 @@ import os
 import random
 import resource
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import camera_files
 import numpy as np
 import pytest
+import torch
+from scipy.io import savemat
 from support import ROOT
 
-from dcnet import DcnetError
+from dcnet import Camera, DcnetError, simulate
+from dcnet.calibration.bands import Bands
 from dcnet.describing.arrangement import arrange
+from dcnet.imaging.materials import KnownSpectra
+from dcnet.jobs.export import order_table
 from dcnet.methods.checkpoint import Checkpoint
+from dcnet.optics.shifted import ShiftedBasis
 from dcnet.priors.files import load_prior
 from dcnet.readers.detect import read_recording
 from dcnet.scoring.results import Results
@@ -72,6 +79,65 @@ def test_camera_files(name, tmp_path):
     accepted = [values for path in files for values in outcomes(path, lambda: arranged(given))]
     assert len(accepted) < ROUNDS * len(files)
     assert all(values.ndim == 3 and values.dtype == float for values in accepted)
+
+
+MASKS = np.random.default_rng(0).integers(2, size=(12, 4, 4))
+
+
+def write_camera(camera):
+    camera.save("lab")
+    return sorted(Path("lab").glob("camera*")), lambda: Camera.load("lab").masks()
+
+
+def write_masks(name, save):
+    save(name)
+    return [Path(name)], lambda: Camera(masks=name).masks()
+
+
+def write_order():
+    Path("order.csv").write_text(order_table(Camera(8, "cake", 20)))
+    return [Path("order.csv")], lambda: Camera(8, "order.csv").masks()
+
+
+def write_spectra():
+    wavelengths = np.arange(400.0, 480, 10)
+    table = np.column_stack([wavelengths, np.eye(8, 2)])
+    np.savetxt("dyes.csv", table, "%g", ",", header="nm,green,red", comments="")
+    bands = Bands(np.ones(8, bool), None, wavelengths)
+    return [Path("dyes.csv")], lambda: KnownSpectra.read("dyes.csv").at(wavelengths, bands, 8)[0]
+
+
+def write_trace():
+    camera = Camera(8, M=32)
+    levels = simulate(camera_files.scene(8), camera, 1000)
+    np.save("trace.npy", camera_files.trace(levels / levels.max(), 12.3))
+    facts = replace(camera.facts, readings="trace")
+    return [Path("trace.npy")], lambda: arrange(read_recording(Path("trace.npy")), facts).values
+
+
+LAB_FILES = {
+    "camera": lambda: write_camera(Camera(8, range(20), gain=1.5, dark=100, read_noise=3)),
+    "camera with masks": lambda: write_camera(Camera(masks=MASKS)),
+    "planned camera": lambda: write_camera(Camera(masks=ShiftedBasis(torch.eye(8)[None], (2, 2)))),
+    "masks.npy": lambda: write_masks("masks.npy", lambda name: np.save(name, MASKS)),
+    "masks.npz": lambda: write_masks("masks.npz", lambda name: np.savez(name, masks=MASKS)),
+    "masks.mat": lambda: write_masks("masks.mat", lambda name: savemat(name, {"masks": MASKS})),
+    "masks.txt": lambda: write_masks(
+        "masks.txt", lambda name: np.savetxt(name, MASKS.reshape(12, -1), "%d")
+    ),
+    "order": write_order,
+    "spectra": write_spectra,
+    "trace": write_trace,
+}
+
+
+@pytest.mark.parametrize("name", LAB_FILES)
+def test_masks_cameras_spectra_and_traces(name):
+    files, read = LAB_FILES[name]()
+    assert np.isfinite(read()).all()
+    accepted = [values for path in files for values in outcomes(path, read)]
+    assert len(accepted) < ROUNDS * len(files)
+    assert all(values.size and np.isfinite(values).all() for values in accepted)
 
 
 @pytest.mark.parametrize(("name", "read"), [

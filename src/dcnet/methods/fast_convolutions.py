@@ -40,7 +40,9 @@ class FastConvolutions:
 
 
 def has_hooks(module: nn.Module) -> bool:
-    return any(value for name, value in vars(module).items() if name.endswith("_hooks"))
+    """Whether anything is called before or after its forward or backward pass."""
+    passes = "_forward_", "_backward_"
+    return any(value for name, value in vars(module).items() if name.startswith(passes))
 
 
 def _has_channels_last(weight: Tensor) -> bool:

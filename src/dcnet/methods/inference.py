@@ -70,8 +70,10 @@ class Inference:
         )
         if kind not in self._graphs and len(self._graphs) < _MOST_GRAPHS:
             self._calls[kind] += 1
-            if self._calls[kind] > CALLS_BEFORE_COMPILING:
-                self._graphs[kind] = self._compile(measured.flattened()[:1])
+            example = measured.flattened()[:1]
+            # Any graph would pass its check on a black frame.
+            if self._calls[kind] > CALLS_BEFORE_COMPILING and example.values.any():
+                self._graphs[kind] = self._compile(example)
         return self._graphs.get(kind)
 
     def _compile(self, example: Measurement) -> Graph | None:
@@ -114,4 +116,4 @@ def _is_ours(method: Method) -> bool:
     parts = [part for module in method.modules() for part in (type(module), *vars(module).values())]
     homes = (getattr(part, "__module__", "") for part in parts if callable(part))
     is_known = all(home.startswith(("dcnet.", "torch.nn.")) for home in homes)
-    return is_known and not any(map(has_hooks, method.children()))
+    return is_known and not any(map(has_hooks, method.modules()))

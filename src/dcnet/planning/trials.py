@@ -53,7 +53,8 @@ class Simulator:
         scenes, masks = self._few if quick else self.scenes, camera.layout.mask_count
         alpha, noisy = light.alpha(masks), camera.with_detector(light.counter(masks))
         exposure = expose(scenes, noisy, Source(alpha), seeded(self.seed, "simulator"))
-        with expecting(1):
+        # Designed masks take so many iterations that a few scenes repay a decomposition.
+        with expecting(1, 4 * len(scenes)):
             result = self.method(exposure.measurement, thorough=not quick)
         images = result.image * (result.intensity / alpha)[:, None, None]
         return Trial(family, camera, alpha, float(psnr(images, scenes).mean()), images)
