@@ -15,6 +15,9 @@ settings.load_profile("quick")
 # Tiny problems run faster on one thread, and a child process must train to the same bits.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
+# Autograd counts the devices once. After any tracing it would see false ones, and start threads for
+# them that do not survive the kill tests' forks.
+torch.ones(1, requires_grad=True).backward()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,10 +34,25 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def brief_study(monkeypatch):
+    """At the tests' tiny sizes, a stage would otherwise begin by studying 16,000 images."""
+    monkeypatch.setattr("dcnet.training.trainer._STUDIED_PIXELS", 1 << 18)
+
+
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("DCNET_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def hasty_plans(monkeypatch):
+    """Plans are designed in few steps and tried on few scenes, where their quality is no matter."""
+    monkeypatch.setattr("dcnet.planning.design._STEPS", 30)
+    # Other tests must not find these designs in the cache.
+    monkeypatch.setattr("dcnet.planning.families.file_digest", lambda _: "hasty")
+    monkeypatch.setattr("dcnet.planning.scenes._PIXELS_TRIED", 1 << 12)
 
 
 @pytest.fixture(scope="session")

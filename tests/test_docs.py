@@ -1,8 +1,8 @@
 """Runs every example of the manual, page by page, in order, in an empty folder.
 
 A block whose first line is a comment that names a file, such as `# my_net.py`, is saved as that
-file. Three things stand in for what a test cannot do: installing is checked against pyproject.toml,
-SLURM becomes submitit's local executor, and `make` gets a tiny data set.
+file. Four things stand in for what a test cannot do: installing is checked against pyproject.toml,
+SLURM becomes submitit's local executor, `make` gets a tiny data set, and plans try few scenes.
 """
 
 import os
@@ -47,7 +47,7 @@ def run_line(line, dcnet, tiny):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_examples_run(page, dcnet, tiny, monkeypatch):
+def test_examples_run(page, dcnet, tiny, monkeypatch, hasty_plans):
     monkeypatch.syspath_prepend(Path.cwd())
     names = {}
     for language, name, code in BLOCK.findall(page.read_text("utf-8")):

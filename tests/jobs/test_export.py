@@ -45,7 +45,8 @@ def test_simulated_readings_come_back_in_photons(dcnet, tiny, basis):
 @pytest.mark.parametrize("choice", ["net=universal", "checkpoint=net"])
 def test_onnx_matches_torch(dcnet, tiny, choice):
     runtime = pytest.importorskip("onnxruntime")
-    dcnet("train", *tiny, "train.images=200", "out=net")
+    if choice == "checkpoint=net":
+        dcnet("train", *tiny, "train.images=200", "out=net")
     dcnet("export", *tiny, "what=onnx", choice, "out=lab")
     setup = setup_of(*tiny, choice, "camera=lab")
     images = setup.images.view(setup.images.sources.test[:5])

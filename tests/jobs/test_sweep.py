@@ -30,7 +30,7 @@ def rows(path):
 @pytest.mark.parametrize(
     "name", [path.stem for path in sorted((ROOT / "conf/experiment").glob("*.yaml"))]
 )
-def test_every_experiment_runs(dcnet, tiny, name):
+def test_every_experiment_runs(dcnet, tiny, hasty_plans, name):
     Path("set/test").mkdir(parents=True)
     Image.fromarray(smooth_images(1, 16)[0]).save("set/test/only.png")
     one_scene = ["dataset.size=8", "dataset.test_images=1"]
@@ -80,7 +80,7 @@ def test_table1_is_reproduced(dcnet, reference_data):
 
 @pytest.mark.parametrize(("table", "run"), [
     ("table2", "net=dcnet alpha.mean=10"),
-    ("table3", "alpha.spread=0.5"),
+    ("table3", "alpha.spread=0.5 train.images=2000"),
 ])  # fmt: skip
 def test_rows_of_tables_2_and_3_are_reproduced(dcnet, reference_data, table, run):
     sample = "dataset=array", f"dataset.path={reference_data}/stl10-sample.npz"
@@ -135,7 +135,7 @@ def test_the_whole_grid_is_checked_before_any_job(dcnet, tiny, own_cache, last, 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_launchers_give_the_same_table(dcnet, tiny, launcher):
     pytest.importorskip(f"hydra_plugins.hydra_{launcher.split('_')[0]}_launcher")
-    grid = write_grid([{"net": ["dsc", "dcnet"] if launcher == "joblib" else "dcnet"}])
+    grid = write_grid([{"net": ["dsc", "dcnet"] if launcher == "joblib" else "dsc"}])
     dcnet("sweep", grid, *tiny, SHORT, "out=series")
     workers = ["hydra.launcher.n_jobs=2"] * (launcher == "joblib")
     command = [
@@ -169,7 +169,7 @@ def test_two_ranks_agree_with_each_other_and_with_one_process(dcnet, tiny):
     import torch
 
     Path("rank.py").write_text(RANK_SCRIPT)
-    overrides = [*tiny, "device=cpu", "train.images=4000", "alpha.mean=10"]
+    overrides = [*tiny, "device=cpu", "train.images=2400", "alpha.mean=10"]
     torchrun = [
         sys.executable,
         "-m",

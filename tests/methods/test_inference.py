@@ -16,7 +16,7 @@ from dcnet.methods.loading import MethodLoader
 from dcnet.optics.simulation import Source, expose
 from dcnet.runtime import expecting, seeded
 
-CAMERA = Camera(16, M=100)
+CAMERA, FOURIER = Camera(16, M=100), Camera(12, "spiral", 40, steps=3, gain=1)
 
 
 @pytest.fixture
@@ -48,11 +48,14 @@ def untrained(net):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"camera": CAMERA}, {"camera": Camera(12, "spiral", 40, steps=3, gain=1), "thorough": True}],
+    [{"camera": CAMERA}, {"camera": FOURIER, "thorough": True}],
     ids=["live", "thorough fourier"],
 )
 def test_compiled_frames_are_the_plain_ones_in_any_light(graph_calls, warned, settings):
     camera, reconstruct = settings["camera"], Reconstructor(**settings, device="cpu")
+    # One mirrored view takes half as long to trace as two, and has every kind of step.
+    method = reconstruct.method.ready(camera.patterns)
+    method.views = method.views[1:]
     scenes = [*smooth_images(3, 16), np.eye(16) * (np.arange(16) == 5)]
     frames = [simulate(s, camera, alpha) for s in scenes for alpha in (1, 100, 1e7)]
     frames = np.stack([*frames, 0 * frames[0]])

@@ -51,7 +51,7 @@ def test_readings_of_the_written_masks_need_only_the_camera_file(dcnet):
     assert correlation(package.reconstruct("volts.txt", "plan").image, scene) > 0.9
 
 
-def test_training_scoring_and_sweeps_take_a_plan(dcnet, tiny):
+def test_training_scoring_and_sweeps_take_a_plan(hasty_plans, dcnet, tiny):
     package.plan(16, 3000, masks="designed").save("plan")
     dcnet("train", *tiny, "camera=plan/camera.yaml", "train.images=64", "out=run")
     assert "M = " in dcnet("eval", "checkpoint=run", "alpha.mean=20").out

@@ -98,7 +98,7 @@ def main() -> None:
         if {"-m", "--multirun"} & set(sys.argv):
             raise DcnetError("A sweep takes no -m: list the values in its experiment's runs.")
         sys.argv[1:] = map(register, sys.argv[1:])
-    launch("sweep", lambda job: task(job, command))
+    launch("sweep", lambda job: task(job, command), uses_launcher=True)
 
 
 if __name__ == "__main__":

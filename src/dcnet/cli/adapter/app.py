@@ -26,6 +26,9 @@ from dcnet.errors import DcnetError
 from dcnet.presets.packaged import names_in
 
 
+_NEEDS_HYDRAS_RUNNER = re.compile("^-|hydra")
+
+
 @dataclass(frozen=True)
 class Invocation:
     """One job of a command.
@@ -47,8 +50,8 @@ class Invocation:
         return {override.partition("=")[0].lstrip("+") for override in self.overrides}
 
 
-def launch(command: str, task: Callable[[Invocation], object]) -> None:
-    """Run `task` for each job that `sys.argv` asks for."""
+def launch(command: str, task: Callable[[Invocation], object], uses_launcher: bool = False) -> None:
+    """Run `task` for each job that `sys.argv` asks for. It may use Hydra's launcher itself."""
     # Importing Hydra and PyTorch makes a million lasting objects. Scanning them again and again,
     # and once more at exit, costs a short command a fifth of its time.
     gc.set_threshold(200_000)
@@ -66,6 +69,11 @@ def launch(command: str, task: Callable[[Invocation], object]) -> None:
     with reporting_errors(), translating_errors():
         if {"-h", "--help"} & set(sys.argv):
             print(_help(command, [argument for argument in sys.argv[1:] if "=" in argument]))
+        elif not (uses_launcher or any(map(_NEEDS_HYDRAS_RUNNER.search, sys.argv[1:]))):
+            # The runner composes everything twice, which a single plain job can do without.
+            overrides = sys.argv[1:]
+            with hydra.initialize_config_module("dcnet.conf", version_base="1.3"):
+                task(Invocation(_plain(_compose(command, overrides)), overrides))
         else:
             # Hydra would add a line of its own to an error, which only helps among several jobs.
             main = job if multirun else reporting_errors()(job)
