@@ -113,6 +113,16 @@ def test_more_masks_than_pixels_equal_a_direct_solve(noise):
     assert relative_error(found.flatten(), expected) < 1e-4
 
 
+def test_the_weights_of_more_masks_than_pixels_are_found_within_their_range():
+    prior, _, covariance = prior_with_pixel_statistics("spectral")
+    rows = randn(400, 256).sign()
+    model = prior.bind(Patterns(MatrixBasis(rows.view(-1, 16, 16).float()), torch.arange(400)))
+    values = randn(400, seed=1)
+    found = model.solve(values, torch.full_like(values, 2.0), white=True)
+    expected = torch.linalg.solve(rows @ covariance @ rows.T + 2 * torch.eye(400), values)
+    assert relative_error(rows.T @ found, rows.T @ expected) < 1e-4
+
+
 def test_a_covariance_of_few_images_still_completes():
     patterns, test = patterns_of("walsh"), IMAGES[-50:]
     measured = Measurement(patterns, patterns.forward(test), torch.zeros(50, 60), white=True)

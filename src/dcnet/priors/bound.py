@@ -18,6 +18,8 @@ from dcnet.runtime import Constant, chunks, expected_workload
 # patterns need few iterations; local ones, and users' matrices, can need thousands.
 _LARGEST_BLOCK = 1100
 _LARGEST_ILL_CONDITIONED_BLOCK = 4096
+# With so many patterns a pixel, it is quicker to decompose within their range.
+_TALL = 1.25
 # Iterating on this much at a time keeps the vectors in the cache of a CPU.
 _CPU_PIXELS = 1 << 17
 _IMAGES_TO_REPAY_DECOMPOSITION = 64
@@ -69,7 +71,10 @@ class BoundPrior(ABC):
 
     @cached_property
     def _decomposition(self) -> EigenSolver:
-        return EigenSolver(self.gram, self.classes, self.patterns.relative_light.value)
+        patterns = self.patterns
+        is_tall = self._largest_block > _TALL * math.prod(patterns.shape)
+        span = patterns.images().flatten(1) if is_tall else None
+        return EigenSolver(self.gram, self.classes, patterns.relative_light.value, span)
 
     @cached_property
     def near_solver(self) -> Solver | None:

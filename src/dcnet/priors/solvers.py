@@ -26,27 +26,47 @@ class EigenSolver:
         gram: z ↦ Σ₁ z, on (..., M).
         classes: (M,) labels; Σ₁ is zero between different labels.
         profile: w, shaped (M,).
+        span: (M, N), the patterns, if they outnumber the pixels. Σ₁ is zero outside their range.
     """
 
-    def __init__(self, gram: Operator, classes: Tensor, profile: Tensor) -> None:
-        groups, whitening = members(classes, classes.unique()), profile.rsqrt()
-        # Different classes do not interact, so one product reads a row of each block.
-        probes = profile.new_zeros(max(map(len, groups)), len(classes))
-        for group in groups:
-            probes[torch.arange(len(group)), group] = whitening[group]
-        rows = torch.cat([gram(part) for part in probes.split(64)]) * whitening
-        eigenvalues, vectors = torch.empty_like(profile), []
-        for group in groups:
-            eigenvalues[group], basis = torch.linalg.eigh(rows[: len(group), group])
+    def __init__(
+        self, gram: Operator, classes: Tensor, profile: Tensor, span: Tensor | None = None
+    ) -> None:
+        whitening, count = profile.rsqrt(), len(profile)
+
+        def whitened(probes: Tensor) -> Tensor:
+            return torch.cat([gram(part * whitening) for part in probes.split(64)]) * whitening
+
+        if span is None:
+            groups = modes = members(classes, classes.unique())
+            parts = _by_class(whitened, groups, count)
+        else:
+            groups, modes = [torch.arange(count)], [torch.arange(span.shape[1])]
+            frame = torch.linalg.qr(whitening[:, None] * span).Q
+            values, basis = torch.linalg.eigh(whitened(frame.T) @ frame)
+            parts = [(values, frame @ basis)]
+        eigenvalues, vectors = profile.new_empty(sum(map(len, modes))), []
+        for group, places, (values, basis) in zip(groups, modes, parts, strict=True):
+            eigenvalues[places] = values
             vectors.append((whitening[group, None] * basis).float())
         eigenvalues[eigenvalues < _NULL_EIGENVALUE * eigenvalues.max()] = torch.inf
-        self.eigenvalues = Constant(eigenvalues)
-        self.rotate = BlockMatrix(vectors, groups, groups, len(classes))
-        self._restore = BlockMatrix([basis.T for basis in vectors], groups, groups, len(classes))
+        self._eigenvalues = Constant(eigenvalues)
+        self._rotate = BlockMatrix(vectors, groups, modes, len(eigenvalues))
+        self._restore = BlockMatrix([basis.T for basis in vectors], modes, groups, count)
 
     def __call__(self, residual: Tensor, level: Tensor) -> Tensor:
         """z, for `residual` r (..., M) and `level` s² (..., 1)."""
-        return self._restore(self.rotate(residual) / (self.eigenvalues.like(residual) + level))
+        return self._restore(self._rotate(residual) / (self._eigenvalues.like(residual) + level))
+
+
+def _by_class(matrix: Operator, groups: list[Tensor], count: int) -> list[tuple[Tensor, Tensor]]:
+    """The eigenvalues and eigenvectors of each diagonal block of a symmetric `matrix`."""
+    # Different classes do not interact, so one product reads a row of each block.
+    probes = torch.zeros(max(map(len, groups)), count, dtype=torch.float64)
+    for group in groups:
+        probes[torch.arange(len(group)), group] = 1
+    rows = matrix(probes)
+    return [torch.linalg.eigh(rows[: len(group), group]) for group in groups]
 
 
 class _SymmetricSolve(torch.autograd.Function):
