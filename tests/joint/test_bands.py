@@ -1,11 +1,13 @@
 import math
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 from mixtures import cube_of, emissions, gain, measure, scene_of
 from support import BASES, camera_of, randn, relative_error, scenes
 
+from dcnet import Camera
 from dcnet.joint import reconstruct_jointly
 from dcnet.joint.spectra import find_spectra
 from dcnet.joint.whitened import Whitened
@@ -21,6 +23,16 @@ def test_one_band_of_one_frame_is_the_methods_own_result():
     result = object()
     measured = measure(scenes(1)[None], camera_of("walsh"), 10)
     assert reconstruct_jointly(lambda given: given is measured and result, measured) is result
+
+
+@pytest.mark.parametrize("thorough", [False, True])
+@pytest.mark.parametrize("basis", ["random", "fourier"])
+def test_the_empty_components_of_a_grey_scene_stay_empty(basis, thorough):
+    masks = randn(300, 32, 32) > 0
+    camera = Camera(masks=masks) if basis == "random" else Camera(32, "spiral", 150, steps=3)
+    network, cube = partial(MethodLoader(), thorough=thorough), scenes(1, 32).expand(3, -1, -1)
+    for alpha in (0.3, 0.5, 10):
+        assert gain(*both(network, measure(cube, camera, alpha), alpha), cube) > -1
 
 
 @pytest.mark.parametrize("basis", BASES)

@@ -14,6 +14,7 @@ from support import (
     expose_in,
     method_of,
     patterns_of,
+    randn,
     relative_error,
     scenes,
     scores_of,
@@ -260,3 +261,12 @@ def test_flicker_is_weighed_as_a_direct_solve_weighs_it(basis):
     expected = by_pixel * (weights @ rows)
     assert relative_error(residual_image(measured, truth).flatten(), expected) < 0.03
     assert relative_error(measured.residual_image(truth).flatten(), expected) > 0.1
+
+
+@pytest.mark.parametrize("thorough", [False, True])
+def test_noise_alone_under_random_masks_is_not_amplified(thorough):
+    patterns = Camera(masks=randn(200, 32, 32) > 0).patterns
+    values = randn(16, 200).float() * 512**0.5  # A variance of 1 for a pattern of unit norm.
+    measured = Measurement(patterns, values, torch.full_like(values, 512), torch.full((16,), 0.1))
+    result = MethodLoader()(measured, thorough)
+    assert (result.image * result.intensity[:, None, None]).std((1, 2)).max() < 1.5

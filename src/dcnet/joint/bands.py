@@ -22,6 +22,8 @@ from dcnet.joint.whitened import Whitened
 from dcnet.optics.measurement import Measurement
 
 _GROUPS = 12
+# A component is lifted by at least this share of its noise. Networks know no dimmer scenes.
+_DIMMEST_LEVEL = 0.1
 _SHARE_OF_NEIGHBOURS = 0.4
 # Where the groups fit the readings better by this much χ², they are believed outright.
 _DECISIVE_FIT = 6.0
@@ -74,6 +76,7 @@ def _components(method: Reconstruct, bands: Whitened, spectra: Tensor) -> Estima
     signs = torch.where(skew < 0, -1.0, 1.0)
     signs[0] = 1
     level = contrast / 20 - (pilot * signs[:, None, None]).amin((1, 2)).clamp(max=0)
+    level = level.clamp(min=_DIMMEST_LEVEL / float(centred.patterns.norms.value.mean()) ** 0.5)
     if bands.level.any():
         level[0] = bands.mean @ bands.level
     estimate = lifted(method, replace(centred, values=centred.values * signs[:, None]), level)

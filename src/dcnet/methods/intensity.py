@@ -17,6 +17,8 @@ _NOISE_PEAK = 4.5
 _LOOSE_TOLERANCE = 5e-2
 # With dependent masks, the first iterations go to directions that hold no image.
 _DEPENDENT_TOLERANCE = 1e-3
+# No scene shows under noise of so many times its white, and a network runs away far beyond it.
+_NOISIEST = 5.0
 
 
 def maximum(measured: Measurement) -> Tensor:
@@ -49,7 +51,8 @@ class Rescaled:
         else:
             # The pseudo-inverse of nearly dependent patterns is mostly amplified noise.
             intensity = _relative_size(measured, prior)
-            floor, tolerance = intensity / 100, _DEPENDENT_TOLERANCE
+            floor = torch.maximum(intensity / 100, _mean_noise(measured) / _NOISIEST)
+            tolerance = _DEPENDENT_TOLERANCE
         if measured.flux is not None:
             intensity = measured.flux / prior.mean_flux
         for _ in range(_RESCALINGS):
@@ -62,6 +65,12 @@ class Rescaled:
 def _peak(images: Tensor, measured: Measurement) -> Tensor:
     """The brightest pixel. Without a flux, the scene may be a signed component of a spectrum."""
     return (images.abs() if measured.flux is None else images).amax((-2, -1)).clamp(min=0)
+
+
+def _mean_noise(measured: Measurement) -> Tensor:
+    """The standard deviation of a typical reading, for patterns of unit norm."""
+    variance = measured.where_usable(measured.variance).mean(-1)
+    return (variance / measured.patterns.norms.like(variance).mean()).sqrt()
 
 
 def _relative_size(measured: Measurement, prior: BoundPrior) -> Tensor:

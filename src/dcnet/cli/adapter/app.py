@@ -25,7 +25,6 @@ from dcnet.cli.process import reporting_errors
 from dcnet.errors import DcnetError
 from dcnet.presets.packaged import names_in
 
-
 _NEEDS_HYDRAS_RUNNER = re.compile("^-|hydra")
 
 
