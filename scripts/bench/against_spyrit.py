@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import spyrit_models
 import torch
-from setups import scenes_of, setup_of, task_of, untrained
+from setups import loader_of, scenes_of, setup_of, task_of
 from spyrit.core.nnet import ConvNet, Unet
 from timing import Row, command, seconds
 
@@ -82,9 +82,8 @@ def rows() -> Iterator[Row]:
         share = f"{ours * TRAINING_FLOP / ceiling:.0%} of the ceiling"
         yield Row(f"DC-Net training, {name}", ours, "images/s", peer, remark=share)
 
-    @torch.no_grad()
     def race(net: str, peer: torch.nn.Module, batches: tuple[int, ...]) -> dict:
-        method = untrained(setup_of(f"net={net}"))
+        method = loader_of(net)
 
         @expecting(math.inf)
         def ours(batch: int) -> None:
@@ -94,7 +93,8 @@ def rows() -> Iterator[Row]:
             ours(1)
 
         calls = {("peer", b): partial(peer.eval().reconstruct, counts[:b, None]) for b in batches}
-        return seconds(calls | {("ours", batch): partial(ours, batch) for batch in (1, IMAGES)})
+        with torch.no_grad():
+            return seconds(calls | {("ours", batch): partial(ours, batch) for batch in (1, IMAGES)})
 
     times = race("dcnet", theirs, BATCHES)
     share = f"{_rate(times, 'ours') * FORWARD_FLOP / ceiling:.0%} of the ceiling"

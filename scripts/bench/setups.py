@@ -6,6 +6,7 @@ from dcnet.cli.inherit import run_settings
 from dcnet.jobs.setup import Setup
 from dcnet.methods.loading import MethodLoader
 from dcnet.training.task import Task
+from dcnet.training.train import train
 
 
 def setup_of(*overrides: str, command: str = "eval") -> Setup:
@@ -21,6 +22,10 @@ def scenes_of(setup: Setup, count: int) -> Tensor:
     return setup.images.view(setup.images.sources.test[:count])
 
 
-def untrained(setup: Setup) -> MethodLoader:
-    """The setup's method, ready to call. Untrained weights cost what trained ones do."""
-    return MethodLoader(setup.loader.initial(setup.camera.patterns))
+def loader_of(net: str) -> MethodLoader:
+    """The method as a user loads it. A moment's training costs what a full one does to run."""
+    setup = setup_of(f"net={net}")
+    if setup.loader.stored or not setup.loader.initial(setup.camera.patterns).is_learned:
+        return setup.loader
+    train(net, setup.images, setup.camera, recipe={"images": 8}, device="cpu", out=net)
+    return MethodLoader(checkpoint=net)

@@ -30,7 +30,7 @@ def test_one_band_of_one_frame_is_the_methods_own_result():
 def test_the_empty_components_of_a_grey_scene_stay_empty(basis, thorough):
     masks = randn(300, 32, 32) > 0
     camera = Camera(masks=masks) if basis == "random" else Camera(32, "spiral", 150, steps=3)
-    network, cube = partial(MethodLoader(), thorough=thorough), scenes(1, 32).expand(3, -1, -1)
+    network, cube = partial(MethodLoader(), thorough=thorough), scenes(1, 32).expand(1, 3, -1, -1)
     for alpha in (0.3, 0.5, 10):
         assert gain(*both(network, measure(cube, camera, alpha), alpha), cube) > -1
 

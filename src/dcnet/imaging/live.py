@@ -1,6 +1,7 @@
 """The Python interface for live use: load once, then readings in and images out."""
 
 import math
+import threading
 from functools import cache
 from pathlib import Path
 from typing import TypeVar, cast
@@ -21,6 +22,9 @@ from dcnet.runtime import choose_device, expecting
 
 Array = TypeVar("Array", np.ndarray, Tensor)
 
+# The limit is the whole process's, and overlapping ones would restore it wrongly.
+_one_limit_at_a_time = threading.Lock()
+
 
 @cache
 def _numpy_threads() -> ThreadpoolController:
@@ -36,7 +40,7 @@ def calibrate_frames(readings: np.ndarray | Tensor, camera: Camera, bins: int = 
         )
     frames = Recording("frames", values.reshape(-1, bins, count), ("frames", "bins", "readings"))
     # NumPy's threads spin for a while after a product, on the cores that the method needs next.
-    with _numpy_threads().limit(limits=1):
+    with _one_limit_at_a_time, _numpy_threads().limit(limits=1):
         return calibrate(frames, camera, independent=True)
 
 

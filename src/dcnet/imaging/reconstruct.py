@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
+from threading import get_ident
 from typing import Literal
 
 import numpy as np
@@ -99,7 +100,7 @@ def reconstruct(
     numbers = {"M": M, "ratio": ratio, "frames": frames, "bands": bands, "grid": grid}
     choices = parse(_Choices, {**numbers, "lag": lag, "rotate": rotate, "flip": flip})
     if net == "universal" and not checkpoint:
-        net = _shipped_network(choose_device(device))
+        net = _shipped_network(choose_device(device), torch.get_default_dtype(), get_ident())
     elif not isinstance(net, MethodLoader):
         net = MethodLoader(net, checkpoint, prior, device=choose_device(device))
     if net.stored and prior:
@@ -126,7 +127,9 @@ def reconstruct(
         measured = replace(measured, patterns=measured.patterns.as_walsh(choices.grid))
         measured = net.ready(measured.patterns).select(measured)
         frame_count, band_count = measured.values.shape[:2]
-        with expecting(frame_count, min(band_count, _USUAL_COMPONENTS)):
+        # The frames of a single band reach the method in batches.
+        calls = frame_count if band_count > 1 else 1
+        with expecting(calls, frame_count // calls * min(band_count, _USUAL_COMPONENTS)):
             result = reconstruct_jointly(net, measured)
         calibrated = replace(calibrated, measurement=measured)
         return Picture.of(result, net.name, description, calibrated, Turn(rotate, flip))
@@ -140,9 +143,9 @@ def reconstruct(
     return picture if unmix is None else picture.unmixed(unmix)
 
 
-@cache
-def _shipped_network(device: torch.device) -> MethodLoader:
-    """Loading it, and preparing it for a camera, takes longer than a picture does."""
+@lru_cache(maxsize=1)
+def _shipped_network(device: torch.device, _: torch.dtype, _thread: int) -> MethodLoader:
+    """Loading and preparing it takes longer than a picture does. Threads do not share it."""
     return MethodLoader(device=device)
 
 

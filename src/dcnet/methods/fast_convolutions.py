@@ -39,7 +39,7 @@ class FastConvolutions:
             vars(module).pop("forward", None)
 
 
-def has_hooks(module: nn.Module) -> bool:
+def _has_hooks(module: nn.Module) -> bool:
     """Whether anything is called before or after its forward or backward pass."""
     passes = "_forward_", "_backward_"
     return any(value for name, value in vars(module).items() if name.startswith(passes))
@@ -56,7 +56,7 @@ def _is_plain_convolution(module: nn.Module) -> bool:
         and (module.groups, module.dilation, module.padding_mode) == (1, (1, 1), "zeros")
         and (module.padding != "same" or all(side % 2 for side in module.kernel_size))
         and _has_channels_last(module.weight)
-        and not has_hooks(module)
+        and not _has_hooks(module)
         and "forward" not in vars(module)
     )
 
@@ -64,7 +64,7 @@ def _is_plain_convolution(module: nn.Module) -> bool:
 def _steps(sequence: Any, layers: dict[nn.Module, "_Convolution"]) -> list[Callable]:
     steps: list[Callable] = []
     for previous, module in zip([None, *sequence], sequence, strict=False):
-        if previous in layers and type(module) is nn.ReLU and not has_hooks(module):
+        if previous in layers and type(module) is nn.ReLU and not _has_hooks(module):
             steps[-1] = partial(layers[previous], relu=True)
         else:
             steps.append(module)

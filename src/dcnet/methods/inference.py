@@ -6,6 +6,7 @@ the whole method is compiled into one graph, which takes a few seconds.
 """
 
 import logging
+import threading
 from collections import Counter
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 
 from dcnet.methods.base import Method, Reconstruction
-from dcnet.methods.fast_convolutions import FastConvolutions, has_hooks
+from dcnet.methods.fast_convolutions import FastConvolutions
 from dcnet.methods.graph import BranchesOnData, Graph
 from dcnet.optics.measurement import Measurement
 from dcnet.runtime import CPU, expected_workload, seeded
@@ -28,17 +29,21 @@ _MOST_PIXELS, _MOST_IMAGES = 8 * 64 * 64, 8
 _MOST_GRAPHS = 4
 # Of white. Rounding alone leaves about a hundredth of this.
 _TOLERANCE = 2e-4
+# Tracing patches every module of the process.
+_one_trace_at_a_time = threading.Lock()
 
 
 class Inference:
-    """Calls `method` on `device`, without gradients, for measurements with any leading axes."""
+    """Calls `method` on `device`, without gradients, for measurements with any leading axes.
 
-    def __init__(self, method: Method, device: torch.device) -> None:
-        self.method, self.device = method, device
-        self._fast = FastConvolutions(method)
-        # Their owner may train them further, which outdates a graph.
-        self._weights = [weight for weight in method.parameters() if not weight.is_inference()]
-        self._can_compile = device == CPU and method.is_learned and _is_ours(method)
+    Args:
+        is_fixed: whether the method is dcnet's own code, and nobody else holds it. A graph would
+            miss a later change to its weights, and a user's code may do what no graph records.
+    """
+
+    def __init__(self, method: Method, device: torch.device, is_fixed: bool) -> None:
+        self.method, self.device, self._fast = method, device, FastConvolutions(method)
+        self._can_compile = is_fixed and device == CPU and method.is_learned
         self._calls: Counter[tuple] = Counter()
         self._graphs: dict[tuple, Graph | None] = {}
 
@@ -60,20 +65,16 @@ class Inference:
             and measured.values.is_cpu
         ):
             return None
-        kind = (
-            measured.patterns.key,
-            measured.white,
-            measured.flicker,
-            *measured.tensors(),
-            self.method.thorough,
-            sum(weight._version for weight in self._weights),
-        )
+        noise = measured.white, measured.flicker
+        kind = (measured.patterns.key, *noise, *measured.tensors(), self.method.thorough)
         if kind not in self._graphs and len(self._graphs) < _MOST_GRAPHS:
             self._calls[kind] += 1
             example = measured.flattened()[:1]
             # Any graph would pass its check on a black frame.
             if self._calls[kind] > CALLS_BEFORE_COMPILING and example.values.any():
-                self._graphs[kind] = self._compile(example)
+                with _one_trace_at_a_time:
+                    if kind not in self._graphs:
+                        self._graphs[kind] = self._compile(example)
         return self._graphs.get(kind)
 
     def _compile(self, example: Measurement) -> Graph | None:
@@ -109,11 +110,3 @@ def _each(graph: Graph, measured: Measurement) -> Reconstruction:
         rows = zip(*measured.flattened().tensors().values(), strict=True)
         result = Reconstruction.join([Reconstruction(*graph(*row)) for row in rows])
     return result if len(leading) == 1 else result.unflattened(leading)
-
-
-def _is_ours(method: Method) -> bool:
-    """A user's code may do what no graph records, such as call NumPy or count its calls."""
-    parts = [part for module in method.modules() for part in (type(module), *vars(module).values())]
-    homes = (getattr(part, "__module__", "") for part in parts if callable(part))
-    is_known = all(home.startswith(("dcnet.", "torch.nn.")) for home in homes)
-    return is_known and not any(map(has_hooks, method.modules()))

@@ -11,7 +11,7 @@ from torch import nn
 
 from dcnet.errors import DcnetError
 from dcnet.methods.base import Method, Reconstruction
-from dcnet.methods.checkpoint import Checkpoint
+from dcnet.methods.checkpoint import Checkpoint, without_import_paths
 from dcnet.methods.inference import Inference
 from dcnet.methods.registry import Builder, Spec, user_code
 from dcnet.optics.bases import Shape
@@ -123,7 +123,8 @@ class MethodLoader:
         """The method to reconstruct `patterns` with. It is trained, or needs no training."""
         if self._method is None or self._method_patterns not in (None, patterns.key):
             self._method = self._restore() if self.stored else self._without_weights(patterns)
-            self._inference = Inference(self._method, self.device)
+            is_fixed = without_import_paths(self.spec) == self.spec
+            self._inference = Inference(self._method, self.device, is_fixed)
         self._method.own_places(patterns)
         return self._method
 

@@ -31,7 +31,7 @@ _TOLERANCE = 1e-3
 # The network draws detail no more exactly than this share of it. Better readings overrule it.
 _PRECISION = 0.07
 # How many are kept bound.
-_PATTERN_SETS, _PATTERN_SETS_IN_TRAINING = 4, 160
+_PATTERN_SETS, _PATTERN_SETS_IN_TRAINING = 2, 160
 _EMBEDDING = 32
 
 
