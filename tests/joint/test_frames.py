@@ -1,12 +1,14 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from mixtures import cube_of, gain, measure, scene_of
 from scipy import ndimage
-from support import BASES, camera_of, randn, relative_error, scenes
+from support import BASES, camera_of, randn, relative_error, scenes, stored
 
+from dcnet import Camera, simulate
 from dcnet.joint import reconstruct_jointly
 from dcnet.joint.motion import find_flow, moved
 from dcnet.joint.tracking import Belief
@@ -100,3 +102,28 @@ def test_noiseless_and_dark_frames_come_out_as_they_are(linear):
     measured = measure(clip, camera_of("walsh", 128), math.inf)
     joint = scene_of(reconstruct_jointly(linear, measured))
     assert relative_error(joint, scene_of(linear(measured))) < 1e-3
+
+
+@pytest.mark.parametrize("masks", ["raster", "sparse"])
+def test_a_clip_of_few_counts_keeps_its_brightness_and_gains(masks, linear):
+    sparse = Camera(masks=randn(400, 16, 16) > 1.9)
+    camera, alpha = (Camera(16, basis="raster"), 4) if masks == "raster" else (sparse, 0.7)
+    clip = scenes(1).expand(8, 1, -1, -1)
+    measured = measure(clip, camera, alpha)
+    joint = scene_of(reconstruct_jointly(linear, measured), alpha)
+    assert joint.mean() / clip.mean() == pytest.approx(1, abs=0.05)
+    assert gain(joint, scene_of(linear(measured), alpha), clip) > 1
+
+
+@pytest.mark.parametrize("alpha", [1, 1e7])
+def test_a_frame_behind_a_closed_shutter_is_black_and_harms_no_other(dcnet, alpha):
+    camera, clip = Camera(16, M=128, gain=1), scenes(1).expand(3, -1, -1).numpy()
+    camera.save("lab")
+    readings = simulate(clip, camera, alpha, frames=3)
+    np.save("lit.npy", readings)
+    np.save("closed.npy", np.insert(readings, 1, 0, axis=0))
+    for name, frames in (("lit", 3), ("closed", 4)):
+        dcnet("reconstruct", f"{name}.npy", "camera=lab", f"frames={frames}", f"out={name}")
+    lit, closed = (stored(f"{name}/reconstruction.h5", "image") for name in ("lit", "closed"))
+    assert not closed[1].any()
+    assert relative_error(np.delete(closed, 1, axis=0), lit) < 1e-3

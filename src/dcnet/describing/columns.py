@@ -29,6 +29,10 @@ def with_signal_columns(
     values, header = _without_heading(recording.values)
     columns = recording.columns or [str(place) for place in range(values.shape[1])]
     kept = _signals(values, columns, layout == "trace")
+    if len(kept) > 1 and frames and frames > len(kept):
+        # A frame behind a closed shutter is no bookkeeping.
+        with_black = sorted({*kept, *np.flatnonzero(~values.any(0)).tolist()})
+        kept = with_black if len(with_black) == frames else kept
     if len(kept) < len(columns):
         values, columns = values[:, kept], [columns[place] for place in kept]
     wavelengths = _wavelengths(columns) if header is None else header[kept]

@@ -53,12 +53,10 @@ def reconstruct_frames(method: Reconstruct, measured: Measurement, past_only: bo
     future = [None if past_only else backwards.advance(_frame(measured[t])) for t in times[::-1]]
     frames: list[Estimate] = []
     # The filters do not wait for the method, which is several times faster on a batch.
-    for part in chunks(
-        len(times), measured.patterns.shape, _PIXELS_AT_ONCE // measured.values.shape[1]
-    ):
-        frames += _blended(
-            method, [_filter(measured[t], forwards, future.pop()) for t in times[part]]
-        )
+    pixels = _PIXELS_AT_ONCE // measured.values.shape[1]
+    for part in chunks(len(times), measured.patterns.shape, pixels):
+        filtered = [_filter(measured[t], forwards, future.pop()) for t in times[part]]
+        frames += _blended(method, filtered)
     return Estimate.stack(frames)
 
 

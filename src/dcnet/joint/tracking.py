@@ -64,6 +64,10 @@ class Belief:
             ours**2 * self.noise + theirs**2 * other.noise,
         )
 
+    def scaled(self, factor: Tensor) -> "Belief":
+        """With its standard deviations multiplied by `factor` (M,)."""
+        return Belief(self.mean, self.variance * factor**2, self.noise * factor**2)
+
     def with_last(self, last: "Belief") -> "Belief":
         """These beliefs, one for each speed, with `last` in place of the fastest."""
         pairs = zip(vars(self).values(), vars(last).values(), strict=True)
@@ -77,19 +81,39 @@ class Frame:
     Attributes:
         signal: (M,), the variance of the summed picture's readings, over their noise's.
         unit: (bands, M), the noise's variance, even where a reading is unusable.
+        profile: (M,), the part of its root that differs from reading to reading.
     """
 
     bands: Whitened
     belief: Belief
     signal: Tensor
     unit: Tensor
+    profile: Tensor
 
     @classmethod
     def of(cls, bands: Whitened, values: Tensor) -> "Frame":
-        unit = (bands.noise[:, None] * bands.profile) ** 2
-        variance = unit.where(bands.measured.variance.isfinite(), UNKNOWN * unit)
+        usable = bands.measured.variance.isfinite()
+        profile = _steady_profile(bands, usable.any(0))
+        unit = (bands.noise[:, None] * profile) ** 2
+        variance = unit.where(usable, UNKNOWN * unit)
         signal = fit_power(bands.mean @ bands.readings, bands.strength) * bands.strength
-        return cls(bands, Belief(values, variance, variance), signal, unit)
+        return cls(bands, Belief(values, variance, variance), signal, unit, profile)
+
+    @property
+    def is_black(self) -> bool:
+        """Whether it read nothing at all, and so has no noise to be weighed by."""
+        return not self.belief.mean.any()
+
+
+def _steady_profile(bands: Whitened, usable: Tensor) -> Tensor:
+    """`bands.profile` (M,), less the share of its scatter that Poisson counts give by chance."""
+    if bands.measured.white:
+        return bands.profile
+    flat = bands.measured.patterns.relative_light.like(bands.profile).clamp(min=0.05)
+    excess = (bands.profile**2 - flat) * usable
+    chance = (bands.noise**-2).mean() / len(bands.noise)
+    real = (1 - chance / excess.square().mean().clamp(min=1e-12)).clamp(min=0)
+    return (flat + real * excess).sqrt()
 
 
 @dataclass(frozen=True)
@@ -112,10 +136,18 @@ class Tracker:
     def __init__(self) -> None:
         self._belief: Belief | None = None
         self._evidence, self._jump_rates = _NO_EVIDENCE, _FIRST_CHANCES
+        self._profile = torch.ones(())
 
     def advance(self, frame: Frame) -> Prediction | None:
         """What the frames so far say of `frame`, which then joins them. None if nothing."""
-        prediction = self._predict(self._belief, frame) if self._belief else None
+        if frame.is_black:
+            return None
+        prediction = None
+        if self._belief:
+            # A reading's variance is estimated from its own count. Weighing frames by that would
+            # favour the low counts, so the past is taken to have had this frame's profile.
+            prediction = self._predict(self._belief.scaled(frame.profile / self._profile), frame)
+        self._profile = frame.profile
         self._belief = prediction.belief.combined(frame.belief) if prediction else frame.belief
         self._evidence = prediction.evidence if prediction else _NO_EVIDENCE
         return prediction
