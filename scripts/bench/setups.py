@@ -27,5 +27,6 @@ def loader_of(net: str) -> MethodLoader:
     setup = setup_of(f"net={net}")
     if setup.loader.stored or not setup.loader.initial(setup.camera.patterns).is_learned:
         return setup.loader
-    train(net, setup.images, setup.camera, recipe={"images": 8}, device="cpu", out=net)
-    return MethodLoader(checkpoint=net)
+    out = f"trained-{net}"
+    train(net, setup.images, setup.camera, recipe={"images": 8}, device="cpu", out=out)
+    return MethodLoader(checkpoint=out)
