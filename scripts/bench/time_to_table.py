@@ -7,9 +7,8 @@ time is that of the last training alone, with the statistics that it needs. dcne
 prior, which scores as the dense one does here. SPyRiT needs the dense one, and gets it from dcnet,
 which is faster than its own code. It uses Adam with a warm-up and a linear fall.
 
-`search` prints the validation scores and
-times by which each side's batch size and learning rate were chosen. Two budgets start the two
-climbs higher up.
+`search` prints the validation scores and times by which each side's batch size and learning rate
+were chosen. Two budgets start the two climbs higher up.
 """
 
 import contextlib

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from support import relative_error, smooth_images
+from mixtures import measure
+from support import relative_error, scenes, smooth_images
 from torch import nn
 
 from dcnet import Camera, Reconstructor, simulate
 from dcnet.methods import inference
 from dcnet.methods.graph import Graph
 from dcnet.methods.loading import MethodLoader
-from dcnet.optics.simulation import Source, expose
 from dcnet.runtime import CPU, expecting, seeded
 
 CAMERA, FOURIER = Camera(16, M=100), Camera(12, "spiral", 40, steps=3, gain=1)
@@ -37,9 +37,8 @@ def warned(monkeypatch):
     return messages
 
 
-def measured(count, camera=CAMERA):
-    scenes = torch.from_numpy(smooth_images(count, camera.shape[0])) / 255
-    return expose(scenes, camera, Source(20), seeded(0)).measurement
+def measured(count):
+    return measure(scenes(count), CAMERA, 20)
 
 
 def untrained(net):
@@ -57,8 +56,8 @@ def test_compiled_frames_are_the_plain_ones_in_any_light(graph_calls, warned, se
     # One mirrored view takes half as long to trace as two, and has every kind of step.
     method = reconstruct.method.ready(camera.patterns)
     method.views = method.views[1:]
-    scenes = [*smooth_images(3, 16), np.eye(16) * (np.arange(16) == 5)]
-    frames = [simulate(s, camera, alpha) for s in scenes for alpha in (1, 100, 1e7)]
+    subjects = [*smooth_images(3, 16), np.eye(16) * (np.arange(16) == 5)]
+    frames = [simulate(s, camera, alpha) for s in subjects for alpha in (1, 100, 1e7)]
     frames = np.stack([*frames, 0 * frames[0]])
     images, stds = reconstruct.with_std(frames)
     assert not graph_calls

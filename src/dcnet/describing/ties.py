@@ -6,13 +6,9 @@ import numpy as np
 
 from dcnet.describing.candidates import DIFFERENT, Candidate, candidates
 from dcnet.optics.matrices import frequencies
+from dcnet.optics.orders import rank
 
-_RANKS = {
-    "cake": lambda u, v: (u + 1) * (v + 1),
-    "diagonals": lambda u, v: u + v,
-    "diamond": lambda u, v: abs(u) + abs(v),
-    "circle": lambda u, v: u * u + v * v,
-}
+_IN_RINGS = ("cake", "diagonals", "diamond", "circle")
 # Labs make these orders by sorting, and many patterns share each rank.
 _OFTEN_SORTED = ("cake", "diagonals")
 _SHUFFLES = 4
@@ -33,7 +29,7 @@ def are_unconfirmed(stated: Candidate) -> bool:
     early, late = values[1 : len(values) // 8], values[len(values) // 2 :]
     if stated.support > needed or not _power(early) > _FALL * _power(late):
         return False
-    ranks, rng = _RANKS[str(ordering.facts.order)](*ordering.places), np.random.default_rng(0)
+    ranks, rng = rank(str(ordering.facts.order), *ordering.places), np.random.default_rng(0)
     shuffled = [values[np.argsort(ranks + rng.random(len(ranks)))] for _ in range(_SHUFFLES)]
     if np.mean([stated.misplaced_in(each) for each in shuffled]) <= DIFFERENT:
         return False
@@ -50,13 +46,13 @@ def _power(values: np.ndarray) -> float:
 def other_scans(best: Candidate) -> list[Candidate]:
     """A Fourier scan of the same rings, with each walked by columns or by angle, not by rows."""
     ordering = best.ordering
-    if (rank := _RANKS.get(str(ordering.facts.order))) is None:
+    if (name := str(ordering.facts.order)) not in _IN_RINGS:
         return []
     rows = np.divmod(ordering.indices[::2], ordering.basis.shape[1])
     u, v = (frequencies(n).numpy()[row] for n, row in zip(ordering.basis.shape, rows, strict=True))
     walks = [(u, v), (u, -v), (np.arctan2(u, v),), (np.arctan2(v, u),)]
     both = np.arange(len(ordering.indices)).reshape(-1, 2)
-    places = [both[np.lexsort((*keys, rank(u, v)))].ravel() for keys in walks]
+    places = [both[np.lexsort((*keys, rank(name, u, v)))].ravel() for keys in walks]
     others = [
         replace(ordering, indices=ordering.indices[each], places=ordering.places[:, each])
         for each in places

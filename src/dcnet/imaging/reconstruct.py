@@ -127,9 +127,11 @@ def reconstruct(
         measured = replace(measured, patterns=measured.patterns.as_walsh(choices.grid))
         measured = net.ready(measured.patterns).select(measured)
         frame_count, band_count = measured.values.shape[:2]
-        # The frames of a single band reach the method in batches.
-        calls = frame_count if band_count > 1 else 1
-        with expecting(calls, frame_count // calls * min(band_count, _USUAL_COMPONENTS)):
+        # Spectral frames reach the method one by one, and those of a single band in batches.
+        calls, images_each = frame_count, min(band_count, _USUAL_COMPONENTS)
+        if band_count == 1:
+            calls, images_each = 1, frame_count
+        with expecting(calls, images_each):
             result = reconstruct_jointly(net, measured)
         calibrated = replace(calibrated, measurement=measured)
         return Picture.of(result, net.name, description, calibrated, Turn(rotate, flip))

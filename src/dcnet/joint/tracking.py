@@ -14,7 +14,7 @@ from torch import Tensor
 from dcnet.joint.motion import find_flow, moved
 from dcnet.joint.spatial import fit_power, in_place, local_sum, scene_prior
 from dcnet.joint.spectra import above_noise
-from dcnet.joint.whitened import Whitened
+from dcnet.joint.whitened import QUIETEST, Whitened
 from dcnet.optics.patterns import Patterns
 
 # A step's variance is speed · √(signal / noise) times the noise's.
@@ -109,7 +109,7 @@ def _steady_profile(bands: Whitened, usable: Tensor) -> Tensor:
     """`bands.profile` (M,), less the share of its scatter that Poisson counts give by chance."""
     if bands.measured.white:
         return bands.profile
-    flat = bands.measured.patterns.relative_light.like(bands.profile).clamp(min=0.05)
+    flat = bands.measured.patterns.relative_light.like(bands.profile).clamp(min=QUIETEST)
     excess = (bands.profile**2 - flat) * usable
     chance = (bands.noise**-2).mean() / len(bands.noise)
     real = (1 - chance / excess.square().mean().clamp(min=1e-12)).clamp(min=0)

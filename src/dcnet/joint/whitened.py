@@ -13,6 +13,8 @@ from dcnet.optics.measurement import Measurement
 _FINEST_NOISE = 1e-4
 # A mixture's reading is unusable once imputed bands multiply its variance by this.
 _UNUSABLE = 4.0
+# No reading counts as having less than this share of the mean variance.
+QUIETEST = 0.05
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Whitened:
         values /= noise[:, None]
         variance /= noise[:, None] ** 2
         profile = variance.sum(0) / usable.sum(0).clamp(min=1)
-        profile = torch.ones_like(profile) if measured.white else profile.clamp(min=0.05).sqrt()
+        profile = torch.ones_like(profile) if measured.white else profile.clamp(min=QUIETEST).sqrt()
 
         flat = patterns.forward(torch.ones(patterns.shape))
         if measured.flux is None:

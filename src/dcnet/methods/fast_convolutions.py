@@ -40,9 +40,7 @@ class FastConvolutions:
 
 
 def _has_hooks(module: nn.Module) -> bool:
-    """Whether anything is called before or after its forward or backward pass."""
-    passes = "_forward_", "_backward_"
-    return any(value for name, value in vars(module).items() if name.startswith(passes))
+    return any(value for name, value in vars(module).items() if name.endswith("_hooks"))
 
 
 def _has_channels_last(weight: Tensor) -> bool:

@@ -175,5 +175,11 @@ def scan_order(name: str, shape: Shape, transposed: bool = False) -> Tensor:
     return pairs.flip(1) if transposed else pairs
 
 
+def rank(name: str, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    """What the scan, or else the order of places, called `name` sorts by before any ties."""
+    keys = _SCANS[name] if name in _SCANS else _BY_PLACE[name][0]
+    return keys(u, v)[0]
+
+
 def _sorted(keys: list[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.lexsort(keys[::-1]))

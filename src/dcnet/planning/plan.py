@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 from torch import Tensor
 
-from dcnet.datasets.images import central, resize
+from dcnet.datasets.images import at_size
 from dcnet.datasets.sources import Images, as_grey
 from dcnet.errors import DcnetError
 from dcnet.folders import Folder
@@ -167,9 +167,7 @@ def plan(
     if masks not in ("best", *FAMILIES):
         raise DcnetError(f"There are no masks={masks}. Choose best, {', '.join(FAMILIES)}.")
     shape, detector = _shape(size), Detector.stated(gain, dark, read_noise)
-    own = (
-        None if images is None else resize(central(as_grey(images), shape), shape, "bilinear") / 255
-    )
+    own = None if images is None else at_size(as_grey(images), shape, "bilinear")
     prior = _prior(own, shape)
     light = Light.of(terms, detector, scene=prior.grey * math.prod(shape))
     pairs = Walsh(prior, light, seed)

@@ -127,10 +127,7 @@ class BoundPrior(ABC):
 
     def complete(self, residual: Tensor, measured: Measurement) -> Tensor:
         """C P₁ᵀ Σ₁⁻¹ residual (Eq. 13b), over the usable readings: (..., h, w)."""
-        variance = measured.variance
-        exact = (
-            torch.zeros_like(variance) if measured.white else variance.where(variance.isinf(), 0)
-        )
+        exact = torch.where(measured.variance.isinf(), measured.variance, 0)
         return self.update(residual, exact, measured.white)
 
     def denoise_and_complete(self, residual: Tensor, measured: Measurement) -> Tensor:

@@ -71,8 +71,7 @@ def launch(command: str, task: Callable[[Invocation], object], uses_launcher: bo
         elif not (uses_launcher or any(map(_NEEDS_HYDRAS_RUNNER.search, sys.argv[1:]))):
             # The runner composes everything twice, which a single plain job can do without.
             overrides = sys.argv[1:]
-            with hydra.initialize_config_module("dcnet.conf", version_base="1.3"):
-                task(Invocation(_plain(_compose(command, overrides)), overrides))
+            task(Invocation(_plain(_compose(command, overrides)), overrides))
         else:
             # Hydra would add a line of its own to an error, which only helps among several jobs.
             main = job if multirun else reporting_errors()(job)
