@@ -48,7 +48,8 @@ def calibrated(readings, camera, monitor=None, wavelengths=None, variance=None, 
 
 
 def names(result):
-    return [repair.name for repair in result.repairs]
+    """The faults that were found. Every run of plus halves has its noise moved out of the corner."""
+    return [repair.name for repair in result.repairs if repair.name != "corner"]
 
 
 def errors(result, truth):

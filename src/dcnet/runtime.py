@@ -60,6 +60,9 @@ class Constant:
         """The value on `operand`'s device and, unless it holds indices, in its precision."""
         dtype = operand.dtype if self.value.is_floating_point() else self.value.dtype
         key = (operand.device, dtype)
+        if self.value.requires_grad:
+            # A copy would miss the optimiser's next step.
+            return self.value.to(*key)
         if key not in self._copies:
             with torch.inference_mode(False):
                 self._copies[key] = self.value.to(*key, copy=self.value.is_inference())

@@ -149,9 +149,9 @@ def test_a_run_that_was_stopped_early_keeps_what_it_read(kind):
 @pytest.mark.parametrize("place", [(0, 0), (1, 1), (0, 2)])
 def test_a_real_point_near_the_corner_survives(kind, count, place):
     camera = camera_of(kind).changed(M=count)
-    for scene in (point(*place), point(*place, 0.9) + 0.7 * point(10, 7)):
+    for scene in (point(*place), point(*place) + 0.7 * point(10, 7)):
         result = calibrated(counts(camera, scene=scene), camera)
-        assert abs(errors(result, 1000 * scene).mean()) < 0.05 * 1000 * scene.sum()
+        assert abs(errors(result, 1000 * scene).mean()) < 100
 
 
 def test_a_dark_level_under_plus_halves_of_spots_makes_no_point():

@@ -11,7 +11,7 @@ from support import ROOT, correlation, relative_error, stored
 
 from dcnet import DcnetError
 from dcnet.methods.checkpoint import Checkpoint
-from dcnet.priors.files import load_prior
+from dcnet.model.files import load_prior
 from dcnet.readers.detect import read_recording
 from dcnet.scoring.results import Results
 

@@ -1,1 +1,1 @@
-"""Step 3, calibrating: named repairs, then the noise, to give a Measurement."""
+"""Step 3, calibrating: fit the bench and undo it, to give a Measurement and its doubt."""

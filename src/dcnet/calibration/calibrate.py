@@ -1,21 +1,32 @@
-"""From a camera's readings to a Measurement: repairs, bands, then the noise."""
+"""From a camera's readings to a Measurement: screen, fit the bench, undo it, find the noise."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
+from dcnet.calibration import robust, screening
 from dcnet.calibration.bands import Bands, choose_bands
-from dcnet.calibration.measure import counted, estimated
-from dcnet.calibration.repairs import Mender, Repair
-from dcnet.calibration.scan import Scan
-from dcnet.calibration.source import divide_by_monitor
+from dcnet.calibration.fit import BenchFit
+from dcnet.calibration.measure import Values, counted, estimated
+from dcnet.calibration.mending import Mending
+from dcnet.calibration.repairs import Repair, Report, allowed_repairs
+from dcnet.calibration.terms import terms_of
 from dcnet.errors import DcnetError
+from dcnet.model.run import model_of
+from dcnet.optics.bench import Bench
 from dcnet.optics.camera import Camera
+from dcnet.optics.layouts import PlusHalves, SingleMasks
 from dcnet.optics.measurement import Measurement
 from dcnet.readers.recording import Recording
 
 _FEWEST_PATTERNS = 8
+# So many readings are fitted together, if none of their frames has a fault.
+_READINGS_AT_ONCE = 1 << 14
+# No source changes by more than this factor and still works.
+_DIMMEST_MONITOR = 0.1
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,11 @@ class Calibrated:
     """A measurement (frames, bands, M), whether it is in photons, and what was done to it.
 
     The measurement is divided by `unit`, which keeps any units within float32's range.
+
+    Attributes:
+        doubt: (frames, bands, h, w), the variance that the bench's fit leaves in each pixel, in
+            the same units; None unless it was asked for.
+        excess: the largest variance of the noise, over what a stated detector explains.
     """
 
     measurement: Measurement
@@ -30,11 +46,18 @@ class Calibrated:
     in_photons: bool
     bands: Bands
     repairs: list[Repair]
+    doubt: torch.Tensor | None = None
+    excess: float = 1.0
 
     @property
     def wavelengths(self) -> np.ndarray | None:
         """The middle of each band in nm, if known."""
         return self.bands.wavelengths
+
+    def with_doubt(self, variance: torch.Tensor) -> torch.Tensor:
+        """A method's `variance` (frames, bands, h, w), on any grid, with the bench's added."""
+        assert self.doubt is not None
+        return variance + torch.nn.functional.interpolate(self.doubt, variance.shape[-2:])
 
 
 def calibrate(
@@ -44,55 +67,141 @@ def calibrate(
     span: tuple[float, float] | None = None,
     allowed: Sequence[str] | None = None,
     independent: bool = False,
+    with_doubt: bool = False,
 ) -> Calibrated:
     """Turn the readings (frames, bins, R) of `camera` into a measurement, each frame by itself.
 
     Args:
         bands: sum neighbouring spectral bins into at most this many bands.
         span: keep only these wavelengths, in nm.
-        allowed: the names of the repairs that may act; see `Mender`.
+        allowed: the names of the repairs that may act; see `allowed_repairs`.
         independent: whether no frame will borrow from another, so that each must be usable.
     """
-    layout, mender = camera.layout, Mender(allowed)
+    layout, repairs = camera.layout, allowed_repairs(allowed)
     if len(layout.patterns) < _FEWEST_PATTERNS:
         raise DcnetError(f"A run needs at least {_FEWEST_PATTERNS} patterns.")
     detector = _detector(camera, bins=recording.values.shape[1])
-    scan = Scan(layout, recording.values.astype(float), recording.timed)
-    np.copyto(scan.readings, np.nan, where=np.isinf(scan.readings))
-    everything = tuple(range(len(scan.readings)))
+    readings, report = recording.values.astype(float), Report(len(recording.values))
+    np.copyto(readings, np.nan, where=np.isinf(readings))
 
-    # Faults are mended bin by bin, since a sum over bins would hide a clipped one.
-    mender.mend(scan, "clipped")
-    usable = _usable_bins(scan, detector, independent)
-    if dead := int((~usable).sum()):
-        note = f"Spectral bins left out as clipped, missing or without a gain: {dead}."
-        mender.made.append(Repair("bins", note, dead, everything))
+    def screen(name: str, mend: Callable[..., np.ndarray], *more: bool) -> None:
+        if name in repairs:
+            report.add(name, mend(readings, layout, *more))
+
+    # Clipping is looked for bin by bin, since a sum over bins would hide it.
+    screen("clipped", screening.lose_clipped)
+    usable = _usable_bins(readings, layout.readings_each, detector, independent)
+    report.add("bins", (~usable).sum())
     chosen = choose_bands(usable, bands, recording.wavelengths, span)
-    if not chosen.kept.all():
-        scan = Scan(layout, scan.readings[:, chosen.kept], scan.timed)
-    mender.mend(scan, "swapped", "inverted", "failed")
+    readings = readings if chosen.kept.all() else readings[:, chosen.kept]
+    screen("failed", screening.lose_unread)
+    screen("wrapped", screening.unwrap)
+    screen("swapped", screening.swap_halves)
+    screen("inverted", screening.invert, model_of(layout).likelihood.sees_offset)
+
+    stated = camera.bench()
     if detector is not None:
         gain, dark, read_noise = detector[:, chosen.kept, None]
-        scan.readings -= dark * (layout.readings_each == layout.masks_each)
-        scan.readings /= gain
-        scan.changed()
+        readings -= dark * layout.shared_by_all
+        readings /= gain
+        stated = replace(stated, softness=gain / (camera.facts.saturation or math.inf))
     if recording.monitor is not None:
-        flicker = divide_by_monitor(scan, recording.monitor)
-        note = f"The readings are divided by the monitor, which varies by {flicker:.1%}."
-        mender.made.append(Repair("monitor", note, flicker, everything))
-    mender.mend(scan, "uneven", "rebuilt")
+        stated = replace(stated, source=_lamp(recording.monitor, readings, report))
 
-    if chosen.weights is not None:
-        scan = Scan(layout, chosen.sum(scan.readings), scan.timed)
-    if detector is not None:
-        scan.read_variance = float(np.square(read_noise / gain).sum())
-    mender.mend(scan, "spikes", "drift", "background", "shadows", "offset")
-    if detector is None:
-        measured, unit = estimated(scan, recording.variance)
-    else:
-        factor, read_noise = chosen.noise((read_noise / gain)[:, 0])
-        measured, unit = counted(scan, read_noise, factor / recording.passes), 1.0
-    return Calibrated(measured, unit, detector is not None, chosen, mender.made)
+    parts, doubts = [], []
+    for frames, mending in _mended(readings, camera, stated, recording.timed, repairs):
+        for name, amounts in mending.amounts.items():
+            report.add(name, amounts, frames)
+        if detector is None:
+            parts.append(estimated(mending, chosen, recording.variance))
+        else:
+            parts.append(counted(mending, chosen, (read_noise / gain)[:, 0], recording.passes))
+        if with_doubt:
+            doubts.append(mending.doubt()[:, None] * chosen.sum(mending.shares)[..., None] ** 2)
+    measured, unit = _measurement(camera, parts)
+    doubt = torch.from_numpy(np.concatenate(doubts) / unit / unit).float() if doubts else None
+    excess = max(part.excess.max() for part in parts)
+    return Calibrated(measured, unit, detector is not None, chosen, report.repairs(), doubt, excess)
+
+
+def _mended(
+    readings: np.ndarray, camera: Camera, stated: Bench, timed: bool, repairs: frozenset[str]
+) -> Iterator[tuple[slice, Mending]]:
+    """Frames that need one pass are fitted together, and any others alone."""
+    model, known = model_of(camera.layout), camera.facts.of_bench()
+    fitted = (repairs | {"dark"}) - known.keys()
+    terms = terms_of(camera.layout, timed, camera.detector is not None)
+    if isinstance(camera.layout, PlusHalves) and "corner" in repairs:
+        fitted |= {"offset"}
+    terms = tuple(term for term in terms if term.name in fitted)
+
+    def attempt(frames: slice) -> Iterator[tuple[slice, Mending]]:
+        source = stated.source if np.ndim(stated.source) == 0 else stated.source[frames]
+        of_bins, (total, shares) = replace(stated, source=source), _summed(readings[frames], camera)
+        softness = np.sum(stated.softness * shares**2, 1, keepdims=True)
+        fit = BenchFit(model, total, replace(of_bins, softness=softness), terms, repairs)
+        if len(total) == 1:
+            fit.settle()
+        elif not fit.improve():
+            for frame in range(frames.start, frames.start + len(total)):
+                yield from attempt(slice(frame, frame + 1))
+            return
+        yield frames, Mending(fit, readings[frames], of_bins, shares, repairs)
+
+    step = max(1, _READINGS_AT_ONCE // readings[0].size)
+    for first in range(0, len(readings), step):
+        yield from attempt(slice(first, first + step))
+
+
+def _summed(readings: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """The readings summed over the bins (frames, 1, R), and each bin's share of the light."""
+    if readings.shape[1] == 1:
+        return readings, np.ones((len(readings), 1, 1))
+    total = readings.sum(1, keepdims=True)
+    if (gaps := np.isnan(total)).any():
+        lost = np.isnan(readings)
+        readings = np.where(lost, np.nan_to_num(robust.median(readings)), readings)
+        total = readings.sum(1, keepdims=True)
+        # Where most readings lack some bin, a few missing bins cannot count as a lost reading.
+        gaps = gaps if gaps.mean() < 0.5 else lost.mean(1, keepdims=True) > 0.1
+    # A dark level does not follow the masks, so how much a bin varies with the sum is its light.
+    varying = total - total.mean(-1, keepdims=True)
+    shares = (readings @ varying.mT).clip(min=0) + 1e-100
+    return np.where(gaps, np.nan, total), shares / shares.sum(1, keepdims=True)
+
+
+def _lamp(monitor: np.ndarray, readings: np.ndarray, report: Report) -> np.ndarray:
+    """The brightness (frames, 1, R) that a reference diode shows. Unlit readings are lost."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        brightness = (monitor / robust.median(monitor))[:, None]
+    usable = np.isfinite(brightness) & (brightness > _DIMMEST_MONITOR)
+    if (usable.mean(-1) < 0.75).any():
+        raise DcnetError("The monitor reads nothing for much of the run. Is it the right column?")
+    np.copyto(readings, np.nan, where=~usable)
+    report.add("monitor", brightness[usable].std())
+    return np.where(usable, brightness, 1)
+
+
+def _measurement(camera: Camera, parts: list[Values]) -> tuple[Measurement, float]:
+    """A lost value stays in place, as zero with infinite variance."""
+    values, variance = (
+        np.concatenate([getattr(p, n) for p in parts]) for n in ("values", "variance")
+    )
+    # A power of two changes no digit, so a frame does not depend on the frames beside it.
+    peak = max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))
+    unit = 1.0 if camera.detector else 2.0 ** math.frexp(peak)[1]
+    values, variance = (
+        (values / unit).astype(np.float32),
+        (variance / unit / unit).astype(np.float32),
+    )
+    if has_lost := (lost := np.isnan(values)).any():
+        values[lost], variance[lost] = 0, np.inf
+    flux, layout = None, camera.layout
+    if parts[0].flux is not None:
+        flux = torch.from_numpy(np.concatenate([p.flux for p in parts]).clip(min=0) / unit).float()
+    white = layout.basis.complementary and not (has_lost or isinstance(layout, SingleMasks))
+    tensors = (torch.from_numpy(np.ascontiguousarray(array)) for array in (values, variance))
+    return Measurement(camera.patterns, *tensors, flux, white), unit
 
 
 def _detector(camera: Camera, bins: int) -> np.ndarray | None:
@@ -105,12 +214,14 @@ def _detector(camera: Camera, bins: int) -> np.ndarray | None:
     return np.broadcast_to(numbers, (3, bins))
 
 
-def _usable_bins(scan: Scan, detector: np.ndarray | None, independent: bool) -> np.ndarray:
-    length = scan.readings.shape[-1]
-    by_frame = length - np.isnan(scan.readings).sum(-1)
+def _usable_bins(
+    readings: np.ndarray, each: int, detector: np.ndarray | None, independent: bool
+) -> np.ndarray:
+    length = readings.shape[-1]
+    by_frame = length - np.isnan(readings).sum(-1)
     counts = by_frame.mean(0)
     if (by_frame.max(1).min() if independent else counts.max()) < max(
-        _FEWEST_PATTERNS * scan.layout.readings_each, length / 10
+        _FEWEST_PATTERNS * each, length / 10
     ):
         raise DcnetError("Most readings are missing, or clipped by too much light.")
     return (counts > 0.7 * counts.max()) & (True if detector is None else detector[0] > 0)

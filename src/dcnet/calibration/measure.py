@@ -1,95 +1,117 @@
-"""The last step of calibrating: mended readings become values, with their variance and flux."""
+"""The last step of calibrating: the mended light becomes values, with their variance and flux."""
 
-import math
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from dcnet.calibration import series
-from dcnet.calibration.noise import estimate_noise
-from dcnet.calibration.references import references_of
-from dcnet.calibration.scan import Scan, dark_level
-from dcnet.calibration.texture import CACHED_PIXELS
-from dcnet.optics.detector import Detector
+from dcnet.calibration.bands import Bands
+from dcnet.calibration.mending import Mending
+from dcnet.model.run import RunModel
 from dcnet.optics.layouts import PlusHalves, SingleMasks
-from dcnet.optics.measurement import Measurement
 from dcnet.runtime import chunks
 
-
-def counted(scan: Scan, read_noise: np.ndarray, factor: np.ndarray) -> Measurement:
-    """For readings in photons, whose variance is factor (photons + read_noise²), both (bands,)."""
-    layout, parts = scan.layout, []
-    for bands in chunks(len(factor), layout.basis.shape, CACHED_PIXELS):
-        readings = torch.from_numpy(series.filled(scan.readings[:, bands]))
-        detector = Detector(read_noise=torch.from_numpy(read_noise[bands, None]))
-        plain = layout.measure(readings, detector)
-        parts.append((plain.variance, plain.flux))
-    variance, flux = (
-        None if p[0] is None else torch.cat(p, 1).numpy() for p in zip(*parts, strict=True)
-    )
-    variance *= factor[:, None] * scan.amplified
-    values, light = _values(scan)
-    flux = light if layout.masks_each == 1 else flux
-    return _measurement(scan, values, variance, flux, plain.white)
+# Working on so many at a time keeps the temporary arrays small.
+_CACHED_PIXELS = 1 << 17
+# In nats: a noise that the readings reject by more than this is ruled out.
+_RULED_OUT = 10.0
 
 
-def estimated(scan: Scan, stated_variance: float | None) -> tuple[Measurement, float]:
-    """For readings in unknown units: the measurement, and the unit that it is divided by."""
-    layout, noise = scan.layout, estimate_noise(scan, stated_variance)
-    values, flux = _values(scan)
-    if layout.constant_sum and flux is not None:
-        flux = _flux_from_sums(scan, flux, noise)
-    # A power of two changes no digit, so a frame does not depend on the frames beside it.
-    peak = max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))
-    unit = 2.0 ** math.frexp(peak)[1]
-    values /= unit
+@dataclass(frozen=True)
+class Values:
+    """Values (frames, bands, M) with NaN where lost, their variance, and the flux if it shows.
+
+    Attributes:
+        excess: (frames,), the noise's variance over what a stated detector explains.
+    """
+
+    values: np.ndarray
+    variance: np.ndarray
+    flux: np.ndarray | None
+    excess: np.ndarray
+
+
+def estimated(mending: Mending, bands: Bands, shown: float | None) -> Values:
+    """For readings in unknown units.
+
+    Args:
+        shown: the variance of a reading that the file shows, as a trace does within a plateau.
+    """
+    model, layout = mending.fit.model, mending.fit.model.layout
+    light, filled = _in_bands(mending, bands)
+    noise = _noise(mending, filled)
+    if shown is not None:
+        # A plateau does not show what changes from one mask to the next.
+        shown *= layout.noise_factor
+        noise = np.where(noise > 2 * shown, noise, shown)
     profile = layout.patterns.relative_light.value.numpy()
     if isinstance(layout, SingleMasks):
-        profile = profile * references_of(layout).showings / layout.repeats.value.numpy()
-    variance = (noise / unit / unit).astype(np.float32)[..., None] * profile.astype(np.float32)
-    white = layout.basis.complementary and not isinstance(layout, SingleMasks)
-    return _measurement(scan, values, variance, None if flux is None else flux / unit, white), unit
+        profile = profile * model.spares.showings / layout.repeats.value.numpy()
+    values = layout.values_of(light)
+    return Values(values, noise[..., None] * profile, _flux(model, filled), np.ones(len(light)))
 
 
-def _values(scan: Scan) -> tuple[np.ndarray, np.ndarray | None]:
-    """The values (frames, bands, M) less their offset, and the flux that they show."""
-    layout, place, offset = scan.layout, scan.layout.patterns.flat_place, scan.offset
-    if isinstance(layout, PlusHalves):
-        # What the flat reading lacked is in every other value, and is missing from the flux.
-        values = scan.values - (offset + scan.flat_noise)
-        flux = layout.flux(torch.from_numpy(scan.readings)).numpy()[..., None] + scan.flat_noise
-        if place is not None:
-            flux -= offset / layout.basis.flat_level
-            values[..., place, None] = flux * layout.basis.flat_level
-        return values, flux[..., 0]
-    weights = scan.fitted.model.directions.light
-    flux = (scan.fitted.values @ weights[:, None] - offset * weights.sum())[..., 0]
-    return scan.values - offset, flux if weights.any() else None
-
-
-def _flux_from_sums(scan: Scan, flat: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The flux from all readings above the dark level, if the `flat` pattern's agrees."""
-    dark = dark_level(scan.layout, scan.readings)[..., 0]
-    if dark.shape[1] > 1:
-        # A dark level that differs between bands only by chance is better known from them all.
-        is_even = dark.var(1, keepdims=True) <= 0.75 * noise.mean(1, keepdims=True)
-        dark = np.where(is_even, dark.mean(1, keepdims=True), dark)
-    flux = 2 * (series.filled(scan.readings).mean(-1) - dark)
-    lost = np.isnan(scan.values[..., scan.layout.patterns.flat_place or 0])
-    return np.where(lost | (np.square(flux - flat) <= 25 * noise), flux, flat)
-
-
-def _measurement(
-    scan: Scan, values: np.ndarray, variance: np.ndarray, flux: np.ndarray | None, white: bool
-) -> Measurement:
-    """A lost value stays in place, as zero with infinite variance."""
-    values = values.astype(np.float32, order="C")
-    if has_lost := (lost := np.isnan(values)).any():
-        values[lost], variance[lost] = 0, np.inf
-    return Measurement(
-        scan.layout.patterns,
-        torch.from_numpy(values),
-        torch.from_numpy(variance).contiguous(),
-        None if flux is None else torch.from_numpy(flux.clip(min=0)).float(),
-        white and not has_lost,
+def counted(mending: Mending, bands: Bands, read_noise: np.ndarray, passes: int) -> Values:
+    """For readings in photons, from bins of this `read_noise` that are the mean of `passes`."""
+    model, layout, bench = mending.fit.model, mending.fit.model.layout, mending.fit.bench()
+    light, filled = _in_bands(mending, bands)
+    factor, read_noise = bands.noise(read_noise)
+    signal = mending.bench.hastened(mending.readings)
+    if mending.fit.outliers.flagged.any():
+        signal = np.where(mending.fit.outliers.flagged, signal.mean(-1, keepdims=True), signal)
+    signal, carry_over = bands.sum(signal), torch.as_tensor(bench.carry_over)
+    parts = [
+        layout.variance(
+            torch.from_numpy(signal[:, part]), torch.from_numpy(read_noise[part, None]), carry_over
+        )
+        for part in chunks(len(factor), layout.basis.shape, _CACHED_PIXELS)
+    ]
+    variance = torch.cat(parts, 1).numpy() * (factor[:, None] / passes)
+    variance = variance * bench.noise_gain(signal.sum(1, keepdims=True))
+    excess = _excess(mending, variance.sum(1).mean(-1))
+    return Values(
+        layout.values_of(light),
+        variance * excess[:, None, None],
+        _flux(model, filled, True),
+        excess,
     )
+
+
+def _in_bands(mending: Mending, bands: Bands) -> tuple[np.ndarray, np.ndarray]:
+    light = bands.sum(mending.light)
+    return light, light if mending.filled is mending.light else bands.sum(mending.filled)
+
+
+def _noise(mending: Mending, light: np.ndarray) -> np.ndarray:
+    """The variance (frames, bands) of a typical value of `light` (frames, bands, R)."""
+    fit, model = mending.fit, mending.fit.model
+    spent = None if fit.spent is None else fit.spent[0, 0]
+    rows = light.reshape(-1, light.shape[-1])
+    blocks = (rows[part] for part in chunks(len(rows), model.layout.basis.shape, _CACHED_PIXELS))
+    noise = [model.noise(block, model.fit(block, spent), spent) for block in blocks]
+    return np.concatenate(noise).reshape(light.shape[:2])
+
+
+def _excess(mending: Mending, stated: np.ndarray) -> np.ndarray:
+    """The factor (frames,) by which a flickering lamp, say, makes the noise more than `stated`."""
+    fit = mending.fit.weighing.fit
+    least = fit.noises.min(-1, where=fit.cost < _RULED_OUT, initial=np.inf)[:, 0]
+    if not (is_more := (least > 1.2 * stated) & (stated > 0)).any():
+        return np.ones_like(stated)
+    # Fine texture can pass for a floor of noise, but it leaves parts of the picture quiet.
+    noise = _noise(mending, mending.filled.sum(1, keepdims=True))[:, 0]
+    is_more &= noise > np.maximum(0.7 * least, 1.2 * stated)
+    return np.divide(noise, stated, out=np.ones_like(stated), where=is_more)
+
+
+def _flux(model: RunModel, light: np.ndarray, knows_dark: bool = False) -> np.ndarray | None:
+    """The light (frames, bands) that a typical pattern collects, if the readings show it."""
+    layout = model.layout
+    if layout.constant_sum and (knows_dark or model.spares.unlit_count):
+        return 2 * light.mean(-1)
+    if isinstance(layout, PlusHalves):
+        return layout.flux(torch.from_numpy(light)).numpy()
+    if knows_dark and layout.readings_each == 2:
+        return 2 * light.mean(-1)
+    weights = model.directions.light
+    return layout.values_of(light) @ weights if weights.any() else None

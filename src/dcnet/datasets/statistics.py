@@ -16,9 +16,9 @@ from dcnet.optics import orders
 from dcnet.optics.bases import Basis, Shape, is_power_of_two
 from dcnet.optics.camera import Camera
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.dense import DensePrior
-from dcnet.priors.files import Prior, load_prior, prior_file
-from dcnet.priors.spectral import SpectralPrior
+from dcnet.model.dense import DensePrior
+from dcnet.model.files import Prior, load_prior, prior_file
+from dcnet.model.spectral import SpectralPrior
 from dcnet.runtime import CPU
 from dcnet.storage import as_hdf5, cached, code_digest, digest, open_hdf5, write_atomically
 
@@ -43,7 +43,7 @@ def prior_kind(name: str, shape: Shape) -> str:
 
 
 def _entry(kind: str, *inputs: str) -> str:
-    return f"{kind}-{digest(*inputs, code_digest('datasets', 'optics', 'priors'))}.h5"
+    return f"{kind}-{digest(*inputs, code_digest('datasets', 'model', 'optics'))}.h5"
 
 
 def prior_of(images: ImageSet, name: str = "auto", device: torch.device = CPU) -> Prior:

@@ -101,6 +101,8 @@ def describe(
     camera = found.camera
     if camera.detector is None and known.gain is not None:
         camera = Camera(**replace(known, masks=camera.facts.masks).known())
+    elif known.of_bench().keys() - camera.facts.of_bench().keys():
+        camera = camera.changed(**known.of_bench() | camera.facts.of_bench())
     if found.stacked:
         places = np.arange(camera.reading_count).reshape(2, -1).T.ravel()
         monitor = None if recording.monitor is None else recording.monitor[..., places]

@@ -6,13 +6,13 @@ from itertools import product
 import numpy as np
 import torch
 
-from dcnet.calibration.directions import TYPICAL, power_laws
-from dcnet.calibration.likelihood import likelihood_of
 from dcnet.describing import causes
 from dcnet.describing.series import trend
 from dcnet.describing.splits import Series, lagged
 from dcnet.errors import DcnetError
-from dcnet.optics.bases import MatrixBasis, dct
+from dcnet.model.evidence import likelihood_of
+from dcnet.model.spectrum import typical_scene
+from dcnet.optics.bases import MatrixBasis
 from dcnet.optics.camera import Camera, basis_of
 from dcnet.optics.detector import Detector
 from dcnet.optics.facts import CameraFacts
@@ -63,7 +63,7 @@ def check_masks(camera: Camera, series: Series, summed: int) -> None:
     Args:
         summed: how many bins and frames each reading of the series is the sum of.
     """
-    if len(camera.patterns) < 16 or np.nanmin(series.readings) == np.nanmax(series.readings):
+    if len(camera.layout.patterns) < 16 or np.nanmin(series.readings) == np.nanmax(series.readings):
         return
     if cause := _cause(camera, series, summed):
         raise DcnetError(f"The readings do not belong to these masks. {cause} {causes.OVERRULE}")
@@ -75,7 +75,7 @@ def _cause(camera: Camera, series: Series, summed: int) -> str | None:
     values = _values(camera, trials)
     # Drift can hide a scene until it is repaired, so the values are also tried without it.
     values = np.vstack([values, values[0] - trend(values[0])[0]])
-    model = likelihood_of(camera.patterns)
+    model = likelihood_of(camera.layout.patterns)
     fit = model.fit(values)
     stated = 0 if fit.evidence[0] + _CHANCE > fit.evidence[-1] else -1
     evidence, best = fit.evidence[stated], fit.evidence[:-1].argmax()
@@ -109,7 +109,7 @@ def _values(camera: Camera, trials: np.ndarray) -> np.ndarray:
 
 def _best_slip(camera: Camera, readings: np.ndarray, to_beat: float) -> tuple[float, int]:
     """The evidence that one reading was lost or doubled, and where, by ever finer search."""
-    count, model = len(readings), likelihood_of(camera.patterns)
+    count, model = len(readings), likelihood_of(camera.layout.patterns)
     low, high, lags = 0, count - 1, [-1, 1]
     while True:
         places = np.unique(np.linspace(low, high, _PLACES).astype(int)).tolist()
@@ -125,7 +125,7 @@ def _best_slip(camera: Camera, readings: np.ndarray, to_beat: float) -> tuple[fl
 
 def _most_noise(camera: Camera, series: Series, summed: int) -> float:
     """The most variance that noise could give the readings of a dark or flat scene."""
-    readings, patterns = series.readings, camera.patterns
+    readings, patterns = series.readings, camera.layout.patterns
     if camera.layout.readings_each == 2:
         return float(np.nanvar(readings[0::2] + readings[1::2]) / 2)
     level, spread = np.nanmean(readings), np.nanstd(readings)
@@ -150,8 +150,8 @@ def _most_noise(camera: Camera, series: Series, summed: int) -> float:
 
 def _typical_evidence(camera: Camera, noise: float) -> float:
     """The evidence that a typical scene would give, if `noise` of the variance were noise."""
-    rng, shape = np.random.default_rng(0), camera.shape
-    cosines = power_laws(shape)[TYPICAL].sqrt() * torch.from_numpy(rng.normal(size=shape))
-    values = camera.patterns.forward(dct(shape).adjoint(cosines.flatten())).numpy()
-    values += rng.normal(size=len(values)) * np.sqrt(values.var() * noise / (1 - noise))
-    return float(likelihood_of(camera.patterns).fit(values).evidence)
+    values = camera.layout.patterns.forward(typical_scene(camera.shape)).numpy()
+    values += np.random.default_rng(0).normal(size=len(values)) * np.sqrt(
+        values.var() * noise / (1 - noise)
+    )
+    return float(likelihood_of(camera.layout.patterns).fit(values).evidence)

@@ -10,7 +10,7 @@ from dcnet.errors import DcnetError
 from dcnet.methods.base import Method
 from dcnet.methods.loading import MethodLoader
 from dcnet.optics.camera import Camera
-from dcnet.optics.detector import Detector
+from dcnet.optics.simulation import measure
 
 
 class CountsToImage(nn.Module):
@@ -22,7 +22,7 @@ class CountsToImage(nn.Module):
         self.places = method.own_places(camera.patterns)
 
     def forward(self, counts: Tensor) -> tuple[Tensor, ...]:
-        measured = self.camera.layout.measure(counts, self.camera.detector or Detector())
+        measured = measure(counts, self.camera)
         if self.places is not None and self.method.trained_patterns:
             measured = measured.picked(self.method.trained_patterns, self.places)
         result = self.method.finish(self.method.prepare(measured))

@@ -81,12 +81,16 @@ class Picture:
         def shown(images: Tensor, scale: Tensor | float = intensity[..., None, None]) -> np.ndarray:
             return turn((images * torch.as_tensor(scale).float()).squeeze((0, 1)))
 
+        std = result.std
+        if std is not None:
+            variance = (std * result.intensity[..., None, None]).square()
+            std = calibrated.with_doubt(variance).sqrt()
         brightest = int(intensity.argmax())
         white = result.intensity.flatten()[brightest].clamp(min=1e-30)
         noise = measured.pixel_noise()
         return cls(
             shown(result.image),
-            None if result.std is None else shown(result.std),
+            None if std is None else shown(std, calibrated.unit),
             shown(measured.zero_filled(), calibrated.unit),
             intensity.squeeze(0).numpy(),
             float(noise.flatten()[brightest] / white),

@@ -13,15 +13,16 @@ import torch
 from torch import Tensor
 
 from dcnet.calibration.calibrate import calibrate
-from dcnet.calibration.spectrum import generic_prior
 from dcnet.describing.describe import Description, describe
 from dcnet.errors import DcnetError
 from dcnet.imaging.picture import Picture, Turn
 from dcnet.joint import reconstruct_jointly
 from dcnet.methods.loading import MethodLoader, Net
+from dcnet.model.spectrum import power_law
 from dcnet.optics import camera_file
 from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts
+from dcnet.optics.patterns import Patterns
 from dcnet.presets.validation import Count, Ratio, Section, Size, parse
 from dcnet.readers.detect import read_recording
 from dcnet.readers.recording import Recording
@@ -119,9 +120,9 @@ def reconstruct(
     )
 
     def picture_of(description: Description) -> Picture:
-        kept = _first_patterns(description, choices)
+        kept, count = _first_patterns(description, choices), None if bands == "all" else bands
         calibrated = calibrate(
-            kept.recording, kept.camera, None if bands == "all" else bands, wavelengths, repairs
+            kept.recording, kept.camera, count, wavelengths, repairs, with_doubt=True
         )
         measured = calibrated.measurement
         measured = replace(measured, patterns=measured.patterns.as_walsh(choices.grid))
@@ -187,7 +188,7 @@ def _first_patterns(description: Description, choices: _Choices) -> Description:
     layout = camera.layout
     entries = np.arange(len(layout.sequence))
     if not recording.timed:
-        strength = generic_prior(camera.shape).coefficient_variances(layout.basis)[layout.sequence]
+        strength = Patterns(layout.basis, layout.sequence).variances(power_law(camera.shape))
         if camera.patterns.flat_place is not None:
             strength[camera.patterns.flat_place] = math.inf
         entries = strength.argsort(descending=True, stable=True).numpy()

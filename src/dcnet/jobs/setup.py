@@ -22,8 +22,8 @@ from dcnet.optics.camera import Camera, basis_of
 from dcnet.optics.facts import CameraFacts
 from dcnet.optics.orders import ORDERS, SCAN_ORDERS
 from dcnet.presets.validation import Section
-from dcnet.priors.dense import DensePrior
-from dcnet.priors.files import Prior, load_prior
+from dcnet.model.dense import DensePrior
+from dcnet.model.files import Prior, load_prior
 from dcnet.runtime import choose_device
 from dcnet.settings.runs import RunSettings, StatsSettings
 from dcnet.storage import code_digest, file_digest

@@ -155,7 +155,7 @@ def _remainder(bands: Whitened, spectra: Tensor) -> Tensor:
     measured, count = bands.measured, len(bands.mean) - len(spectra)
     rest = measured.values - spectra.T @ (spectra @ measured.values)
     size = (rest.square().sum(0) / count).sqrt() / bands.profile
-    if measured.patterns.basis.orthogonal:
+    if measured.patterns.orthogonal:
         # A reading that shows only noise, over all the bands, is not trusted for its strength.
         gain = signal_share(size, bands.strength).minimum(1 - 1 / size.clamp(min=1) ** 2)
         return measured.patterns.pseudo_inverse(rest.mul_(gain))

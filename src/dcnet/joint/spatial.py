@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dcnet.methods.loading import shipped_prior
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.bound import BoundPrior
+from dcnet.model.bound import BoundPrior
 
 _POWERS = torch.logspace(-6, 0.3, 39)
 
@@ -38,7 +38,7 @@ def in_place(patterns: Patterns, values: Tensor) -> Tensor:
     Each has the energy of its values: the transform itself keeps that only for orthogonal patterns.
     """
     images = patterns.adjoint(values * patterns.norms.like(values).clamp(min=1e-30).rsqrt())
-    if patterns.basis.orthogonal:
+    if patterns.orthogonal:
         return images
     gain = values.norm(dim=-1) / images.norm(dim=(-2, -1)).clamp(min=1e-30)
     return images * gain[..., None, None]

@@ -14,7 +14,7 @@ from dcnet.methods.back_projection import BackProjection
 from dcnet.methods.filters import power
 from dcnet.methods.flicker import residual_image
 from dcnet.optics.measurement import Measurement
-from dcnet.priors.solvers import Operator
+from dcnet.model.solvers import Operator
 
 # No reading is trusted beyond single precision: a variance, for a pattern of unit norm.
 _ROUNDING = 1e-13
@@ -53,7 +53,7 @@ class Agreement:
 
     def _preconditioner(self, error: Tensor) -> Operator:
         """Nearly (error P₁ P₁ᵀ + Σ_α)⁻¹, for `error` (B, 1); exactly, for orthogonal patterns."""
-        if self.patterns.basis.orthogonal:
+        if self.patterns.orthogonal:
             weights = self._usable / (error * self._norms + self._variance)
             return lambda residual: residual * weights
         variance = (self._variance / error + _REGULARISATION * self._norms) * self._usable
@@ -62,7 +62,7 @@ class Agreement:
 
     def update(self, images: Tensor, error: Tensor) -> Tensor:
         """The update for errors whose variance is `error` (B, 1) at every pixel."""
-        if not self.patterns.basis.orthogonal:
+        if not self.patterns.orthogonal:
             is_whole = self.measured.white or self._usable.all()
             steps = _STEPS if is_whole or images.requires_grad else _STEPS_WITH_GAPS
             return self.weigh(images, error[..., None], steps)
@@ -71,7 +71,7 @@ class Agreement:
 
     def residual_image(self, images: Tensor) -> Tensor:
         """What the readings hold and `images` lack, in the measured directions: (B, h, w)."""
-        if self.patterns.basis.orthogonal:
+        if self.patterns.orthogonal:
             return residual_image(self.measured, images)
         return self.back(self.measured.residual(images))
 
@@ -82,11 +82,11 @@ class Agreement:
         Both are flat unless masks are local, as in a raster scan, where dark parts are quieter.
         """
         patterns, ones = self.patterns, self.noise.new_ones(1, *self.patterns.shape)
-        if patterns.basis.complementary:
+        if patterns.complementary:
             return self._white_noise * ones, ones.expand(self.noise.shape[0], -1, -1)
         weights = self._usable / self._norms
         both = torch.stack([weights, weights * self._variance / self._norms])
-        lit, noisy = patterns.basis.magnitudes.adjoint(patterns.zero_fill(both))
+        lit, noisy = patterns.coverage(both)
         lit_mean, noisy_mean = (t.mean((1, 2), keepdim=True) + 1e-30 for t in (lit, noisy))
         lit, noisy = lit / lit_mean, noisy / noisy_mean
         return self._white_noise * ((noisy + 0.01) / (lit + 0.01)).sqrt(), lit

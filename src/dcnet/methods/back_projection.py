@@ -8,7 +8,7 @@ from torch import Tensor
 from dcnet.optics.bases import dct
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.spectral import SpectralPrior, frequencies
+from dcnet.model.spectral import SpectralPrior, frequencies
 from dcnet.runtime import Constant, seeded
 
 # Octave edges, in cycles a pixel, over which the network is told how much was measured.
@@ -48,11 +48,11 @@ class BackProjection:
         bands[~bands.any(1), 0] = True
         probes = dct(patterns.shape).adjoint(_signs("coverage", len(radius)) * bands)
         probes = probes / probes.square().sum((1, 2), keepdim=True).sqrt()
-        if not patterns.basis.orthogonal:
+        if not patterns.orthogonal:
             self.flat_prior = SpectralPrior(0.0, torch.ones(patterns.shape)).bind(patterns)
         kept = self(patterns.forward(probes))
         returned, energy = (kept * probes).sum((1, 2)), kept.square().sum((1, 2))
-        if patterns.basis.orthogonal:
+        if patterns.orthogonal:
             self.coverage = Constant(energy)
             self.share = len(patterns) / math.prod(patterns.shape)
             return
@@ -65,7 +65,7 @@ class BackProjection:
     def __call__(self, residual: Tensor) -> Tensor:
         """From (..., M) to (..., h, w)."""
         patterns = self.patterns
-        if patterns.basis.orthogonal:
+        if patterns.orthogonal:
             return patterns.pseudo_inverse(residual)
         damping = (_DAMPING * patterns.norms.like(residual).mean()).expand_as(residual)
         weights = self.flat_prior.solve(residual, damping, True, _TOLERANCE)
@@ -73,7 +73,7 @@ class BackProjection:
 
     def noise(self, measured: Measurement) -> Tensor:
         """The standard deviation that the noise has along a direction that comes back: (...,)."""
-        if self.patterns.basis.orthogonal:
+        if self.patterns.orthogonal:
             return measured.coefficient_noise()
         return (self._noise_gain * measured.where_usable(measured.variance).mean(-1)).sqrt()
 

@@ -12,8 +12,8 @@ from dcnet.methods.linear import LinearStage
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.simulation import Exposure
-from dcnet.priors.bound import BoundPrior
-from dcnet.priors.spectral import SpectralPrior
+from dcnet.model.bound import BoundPrior
+from dcnet.model.spectral import SpectralPrior
 
 
 class EMNet(Chain):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dcnet.optics.matrices import gaussian_means
 from dcnet.runtime import Constant
 
 
@@ -23,9 +24,7 @@ def power(images: Tensor) -> Tensor:
 
 @lru_cache(maxsize=64)
 def _gaussian(side: int, width: float) -> Constant:
-    offsets = torch.arange(side, dtype=torch.float64) - torch.arange(side)[:, None]
-    weights = torch.exp(-0.5 * (offsets / width) ** 2) * (offsets.abs() <= 4 * width)
-    return Constant(weights / weights.sum(1, keepdim=True))
+    return Constant(gaussian_means(side, width))
 
 
 def blur(images: Tensor, width: float) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from dcnet.errors import DcnetError
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.bound import BoundPrior
+from dcnet.model.bound import BoundPrior
 
 _RESCALINGS = 2
 # The largest of some thousand normal draws rarely passes this many standard deviations.
@@ -45,7 +45,7 @@ class Rescaled:
 
     def __call__(self, measured: Measurement) -> Tensor:
         prior, tolerance = self.prior(measured.patterns), _LOOSE_TOLERANCE
-        if measured.patterns.basis.orthogonal:
+        if measured.patterns.orthogonal:
             intensity = peak = _peak(measured.zero_filled(), measured)
             floor = torch.maximum(peak - _NOISE_PEAK * measured.pixel_noise(), peak / 100)
         else:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from dcnet.optics.measurement import Measurement
-from dcnet.priors.bound import BoundPrior
+from dcnet.model.bound import BoundPrior
 
 LinearStage = Callable[[Measurement], Tensor]
 

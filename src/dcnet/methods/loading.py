@@ -19,9 +19,9 @@ from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
 from dcnet.presets.packaged import names_in, packaged
 from dcnet.presets.protocol import Protocol
-from dcnet.priors.bound import BoundPrior
-from dcnet.priors.files import Prior, load_prior
-from dcnet.priors.smooth import smooth_prior
+from dcnet.model.bound import BoundPrior
+from dcnet.model.files import Prior, load_prior
+from dcnet.model.spectrum import smooth_prior
 from dcnet.runtime import CPU, derive_seed
 from dcnet.storage import digest
 

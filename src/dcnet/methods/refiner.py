@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from dcnet.methods.evidence import CONDITIONS, MAPS, Evidence
+from dcnet.methods.clues import CONDITIONS, MAPS, Clues
 from dcnet.methods.filters import blur, detail
 from dcnet.methods.modulated import ModulatedUNet
 from dcnet.methods.views import View
@@ -60,10 +60,10 @@ class Refiner(nn.Module):
                     target.mul_(0.1)[tuple(map(slice, source.shape))] = source
 
     def forward(
-        self, evidence: Evidence, view: View, image: Tensor, std: Tensor, features: Tensor
+        self, clues: Clues, view: View, image: Tensor, std: Tensor, features: Tensor
     ) -> tuple[Tensor, Tensor]:
         """A better image and standard deviation, from those of the first rounds: all (B, h, w)."""
-        agreement, contrast, share = evidence.agreement, evidence.contrast, evidence.agreement.share
+        agreement, contrast, share = clues.agreement, clues.contrast, clues.agreement.share
         noise, lit = agreement.local_noise
         noise = noise + _TINY
         least = 0.1 * torch.minimum(noise * share.sqrt(), contrast)
@@ -71,8 +71,8 @@ class Refiner(nn.Module):
         unit = unit.clamp(max=0.5)
         spread = (share * noise.square() + (0.1 * unit).square()).sqrt()
         fixed = [(unit / contrast).log() / 2, (noise / unit + 1e-3).log() / 3, lit.clamp(max=3) - 1]
-        conditions = evidence.conditions.clamp(-2.5, 2.5)
-        dependent = torch.full_like(share[:, 0], not agreement.patterns.basis.orthogonal)
+        conditions = clues.conditions.clamp(-2.5, 2.5)
+        dependent = torch.full_like(share[:, 0], not agreement.patterns.orthogonal)
         embedded = self.embed(torch.cat([conditions, share[:, 0], dependent], dim=1))
 
         # Nothing in noise, but it makes noiseless readings hold exactly after every round.
@@ -82,23 +82,23 @@ class Refiner(nn.Module):
             residual = agreement.residual_image(image)
             spots = [blur(residual, width) for width in _SPOT_WIDTHS]
             local = [
-                0.2 * evidence.level(image) / unit,
+                0.2 * clues.level(image) / unit,
                 detail(image) / unit,
                 (image - blur(image, 2.0)) / (2 * unit),
-                (evidence.linear - image) / unit,
+                (clues.linear - image) / unit,
                 residual / spread,
                 *(
                     spot * (math.sqrt(math.pi) * width / spread)
                     for spot, width in zip(spots, _SPOT_WIDTHS, strict=True)
                 ),
             ]
-            overall = (_bounded(m, _LARGEST_MAP) for m in evidence.maps(image, residual))
+            overall = (_bounded(m, _LARGEST_MAP) for m in clues.maps(image, residual))
             maps = [*overall, *(m.asinh() for m in local), *fixed]
             features = features * (1 + features.square().mean(1, True) / _LARGEST**2).rsqrt()
             outputs, features = view.run(network, maps, features, embedded)
             log_variance, log_guess, log_noise, *shares = outputs
             shares = [_bounded(share, _LARGEST) for share in shares]
-            changes = [unit, *(0.5 * c for c in (evidence.sharper - image, residual)), *spots]
+            changes = [unit, *(0.5 * c for c in (clues.sharper - image, residual)), *spots]
             image = image + sum(a * b for a, b in zip(shares, changes, strict=True))
             variances = unit.square() * (1.2 * _bounded(log_variance, 5) - 3).exp()
             image = agreement.weigh(image, variances + 0.01 * variances.mean((1, 2), keepdim=True))

@@ -22,7 +22,7 @@ from dcnet.methods.tv import TotalVariation
 from dcnet.methods.unet import UNet
 from dcnet.methods.universal import Universal
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.bound import BoundPrior
+from dcnet.model.bound import BoundPrior
 from dcnet.storage import digest, file_digest
 
 Spec = Mapping[str, Any]

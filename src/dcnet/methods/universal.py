@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from dcnet.methods.back_projection import BackProjection
 from dcnet.methods.base import Method
-from dcnet.methods.evidence import CONDITIONS, MAPS, Evidence
+from dcnet.methods.clues import CONDITIONS, MAPS, Clues
 from dcnet.methods.faint import restore_faint
 from dcnet.methods.filters import blur, detail
 from dcnet.methods.fingerprints import HASH_BYTES, among, fingerprints
@@ -21,9 +21,9 @@ from dcnet.methods.views import VIEWS, View
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.simulation import Exposure
-from dcnet.priors.bound import BoundPrior
-from dcnet.priors.smooth import PARAMETER_COUNT, fit_smooth_spectrum, smooth_prior
-from dcnet.priors.spectral import SpectralPrior
+from dcnet.model.bound import BoundPrior
+from dcnet.model.spectrum import PARAMETER_COUNT, fit_smooth_spectrum, smooth_prior
+from dcnet.model.spectral import SpectralPrior
 
 # The second linear estimate assumes this share of the noise variance.
 _SHARPER = 1 / 8
@@ -134,36 +134,34 @@ class Universal(Method):
         return start[:, 0]
 
     def refine(self, start: Tensor, measured: Measurement) -> tuple[Tensor, Tensor]:
-        evidence = Evidence(start, measured, self._bind(measured.patterns)[1], self._refines)
+        clues = Clues(start, measured, self._bind(measured.patterns)[1], self._refines)
         if self.training:
-            return self._in_view(evidence, VIEWS[0], self._refines)
+            return self._in_view(clues, VIEWS[0], self._refines)
         if self.thorough:
-            answers = [self._in_view(evidence, view, self._refines) for view in self.views]
+            answers = [self._in_view(clues, view, self._refines) for view in self.views]
             image, std = (torch.stack(part).mean(0) for part in zip(*answers, strict=True))
         else:
-            image, std = self._in_view(evidence, VIEWS[0], refined=False)
+            image, std = self._in_view(clues, VIEWS[0], refined=False)
         if self._refines and self.thorough:
-            image, std = restore_faint(evidence.agreement, image, std)
-            image = evidence.agreement.accept(image, _PRECISION**2 * blur(detail(image) ** 2, 2.0))
-        return (evidence.agreement.enforce(image) if self._refines else image), std
+            image, std = restore_faint(clues.agreement, image, std)
+            image = clues.agreement.accept(image, _PRECISION**2 * blur(detail(image) ** 2, 2.0))
+        return (clues.agreement.enforce(image) if self._refines else image), std
 
-    def _in_view(self, evidence: Evidence, view: View, refined: bool) -> tuple[Tensor, Tensor]:
-        image, std, features = self._first_rounds(evidence, view)
+    def _in_view(self, clues: Clues, view: View, refined: bool) -> tuple[Tensor, Tensor]:
+        image, std, features = self._first_rounds(clues, view)
         if refined and self.refiner:
-            return self.refiner(evidence, view, image, std, features)
+            return self.refiner(clues, view, image, std, features)
         return image, std
 
-    def _first_rounds(self, evidence: Evidence, view: View) -> tuple[Tensor, Tensor, Tensor]:
-        image, residual, features = evidence.linear, evidence.first_residual, None
-        embedded, contrast = self.embed(evidence.conditions), evidence.contrast
+    def _first_rounds(self, clues: Clues, view: View) -> tuple[Tensor, Tensor, Tensor]:
+        image, residual, features = clues.linear, clues.first_residual, None
+        embedded, contrast = self.embed(clues.conditions), clues.contrast
         for network in self.rounds:
             if features is not None:
-                residual = evidence.agreement.residual_image(image)
-            outputs, features = view.run(
-                network, evidence.maps(image, residual), features, embedded
-            )
+                residual = clues.agreement.residual_image(image)
+            outputs, features = view.run(network, clues.maps(image, residual), features, embedded)
             correction, accept, sharpen, log_std = outputs
-            sharpening = sharpen * (evidence.sharper - image)
+            sharpening = sharpen * (clues.sharper - image)
             image = image + contrast * correction + accept * residual + sharpening
         assert features is not None
         return image, contrast * log_std.clamp(-8, 8).exp(), features

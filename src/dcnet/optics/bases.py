@@ -28,6 +28,7 @@ class Basis(ABC):
         grid: the rows down and across, if pattern (u, v) has the index u · grid[1] + v.
         sequencies: for Hadamard patterns, the sign changes of each row down and each row across.
         plane_waves: whether the patterns are cos(θ - π/4), for the phases θ of each frequency.
+        learned: whether gradients reach the patterns, through `forward` and `adjoint`.
     """
 
     name: str
@@ -38,7 +39,7 @@ class Basis(ABC):
     ill_conditioned = True
     grid: Shape | None = None
     sequencies: tuple[Tensor, Tensor] | None = None
-    plane_waves = False
+    plane_waves = learned = False
 
     @abstractmethod
     def forward(self, images: Tensor) -> Tensor:
@@ -113,7 +114,8 @@ class Basis(ABC):
     @cached_property
     def _flat(self) -> tuple[int | None, float]:
         # By Cauchy and Schwarz, (Σ P)² = N Σ P² only for a pattern that is the same everywhere.
-        sums, pixels = self.forward(torch.ones(self.shape).double()), math.prod(self.shape)
+        sums = self.forward(torch.ones(self.shape).double()).detach()
+        pixels = math.prod(self.shape)
         flat = ((sums > 0) & (sums**2 > (1 - 1e-9) * pixels * self.norms.value)).nonzero()[:, 0]
         return (int(flat[0]), float(sums[flat[0]]) / pixels) if len(flat) else (None, 1.0)
 
@@ -188,7 +190,7 @@ class MatrixBasis(Basis):
     orthogonal = False
 
     def __init__(self, patterns: Tensor) -> None:
-        self.patterns = patterns
+        self.patterns, self.learned = patterns.detach(), patterns.requires_grad
         self.count, self.shape = len(patterns), (patterns.shape[1], patterns.shape[2])
         self.complementary = bool((patterns.abs() == 1).all())
         self._rows = Constant(patterns.flatten(1))
@@ -200,7 +202,7 @@ class MatrixBasis(Basis):
         return (coefficients @ self._rows.like(coefficients)).unflatten(-1, self.shape)
 
     def weighted_norms(self, weights: Tensor) -> Tensor:
-        return self._rows.like(weights).square() @ weights.flatten()
+        return self._rows.like(weights).detach().square() @ weights.flatten()
 
     def images(self, indices: Tensor) -> Tensor:
         return self.patterns[indices].double()

@@ -4,23 +4,26 @@ import math
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from dcnet.errors import DcnetError
 from dcnet.folders import CONFIG, Folder
 from dcnet.optics import camera_file
 from dcnet.optics.bases import Basis, Shape, conjugates, make_basis, wave_indices
+from dcnet.optics.bench import Bench
+from dcnet.optics.blur import Blur, stated_blur
 from dcnet.optics.detector import Detector
-from dcnet.optics.facts import CameraFacts, Masks, Order, PerBin
-from dcnet.optics.layouts import LAYOUTS, Layout, PhaseSteps
+from dcnet.optics.facts import CameraFacts, Masks, Order, PerBin, Spread
+from dcnet.optics.layouts import LAYOUTS, Differences, Layout, PhaseSteps
 from dcnet.optics.orders import ORDERS, SCAN_ORDERS, fixed_order, scan_order
 from dcnet.optics.pattern_files import as_indices, as_masks, read_masks, read_order
 from dcnet.optics.patterns import Patterns
-from dcnet.presets.validation import Count, Ratio, Section, Size, parse
+from dcnet.presets.validation import CarryOver, Count, Leak, Ratio, Section, Size, parse
 from dcnet.storage import Content, digest
 
 
@@ -30,8 +33,14 @@ class _Extent(Section):
     ratio: Ratio | None
 
 
+class _BenchNumbers(Section):
+    carry_over: CarryOver | None
+    saturation: Annotated[float, Field(gt=0)] | None
+    leak: Leak | None
+
+
 class Camera:
-    """The masks of a single-pixel camera, how they make up patterns, and its detector.
+    """The masks of a single-pixel camera, how they make up patterns, its bench and its detector.
 
     Simulating, training, exporting and reconstructing all take this.
 
@@ -55,9 +64,15 @@ class Camera:
         gain, dark, read_noise: a reading is gain · Poisson + Normal(dark, read_noise²). Each is a
             number, or one for each spectral bin. Without a gain the detector is unknown: it is
             simulated as a photon counter, and the noise of its readings is estimated.
+        carry_over: c in reading(t) = (1 - c) signal(t) + c reading(t - 1), for a slow detector.
+        saturation: s in signal = light / (1 + light / s), in the readings' units. Infinity states
+            that there is none. Unless stated, these two are fitted to a run's readings.
+        blur: the standard deviation of a Gaussian in pixels, or a point spread function.
+        leak: the share of light that an off mirror passes.
 
     Attributes:
         facts: the arguments that make this camera again, with no file among them.
+        patterns: the operator that methods see, with any blur.
     """
 
     def __init__(
@@ -77,6 +92,10 @@ class Camera:
         gain: PerBin | None = None,
         dark: PerBin = 0.0,
         read_noise: PerBin = 0.0,
+        carry_over: float | None = None,
+        saturation: float | None = None,
+        blur: Spread | None = None,
+        leak: float | None = None,
     ) -> None:
         numbers = {"size": size, "M": M, "ratio": ratio}
         extent = parse(_Extent, {name: np.asarray(v).tolist() for name, v in numbers.items()})
@@ -90,6 +109,10 @@ class Camera:
         sequence = sequence[: _count(extent, full, sequence, phase_steps=bool(steps))]
         self.layout = _layout(full, sequence, readings, steps)
         self.detector = Detector.stated(gain, dark, read_noise)
+        spread = stated_blur(blur)
+        self.patterns = self.layout.patterns
+        if spread:
+            self.patterns = Patterns(full, self.patterns.indices, Blur(spread, full.shape)).shared()
         self.facts = CameraFacts(
             size=full.shape,
             order=order if is_named else sequence,
@@ -101,11 +124,25 @@ class Camera:
             readings=None if steps else self.layout.name,
             steps=steps,
             **(self.detector.numbers() if self.detector else {}),
+            blur=spread,
+            **_bench_numbers(self.layout, carry_over=carry_over, saturation=saturation, leak=leak),
         )
 
-    @property
-    def patterns(self) -> Patterns:
-        return self.layout.patterns
+    def bench(self, like: Tensor | None = None) -> Bench:
+        """The bench as far as it is stated, with light in photons if the gain is known.
+
+        Args:
+            like: a tensor that the bench will act on. Without one, it is for NumPy's arrays.
+        """
+        facts, whole = self.facts, None
+        gain = self.detector.gain if self.detector else 1.0
+        softness = gain / facts.saturation if facts.saturation else 0.0
+        if isinstance(softness, Tensor):
+            softness = softness.numpy() if like is None else softness.to(like)
+        if facts.leak:
+            weights = self.layout.weights_of_all_light(facts.leak)
+            whole = weights.numpy() if like is None else weights.to(like)
+        return Bench(facts.leak or 0.0, whole, softness=softness, carry_over=facts.carry_over or 0)
 
     @property
     def shape(self) -> Shape:
@@ -121,7 +158,7 @@ class Camera:
         """Equal for two cameras exactly when they take the same readings."""
         layout, detector = self.layout, self.detector and self.detector.numbers()
         shown = layout.name, layout.masks_each, layout.sequence.tolist()
-        return digest(self.patterns.key, shown, detector)
+        return digest(self.patterns.key, shown, detector, *self.facts.of_bench().items())
 
     def __repr__(self) -> str:
         return f"<Camera: {self.patterns}, read as {self.layout.name}>"
@@ -145,7 +182,7 @@ class Camera:
     def with_detector(self, detector: Detector | None) -> "Camera":
         """The same masks, read by another detector or by an unknown one."""
         camera = object.__new__(Camera)
-        camera.layout, camera.detector = self.layout, detector
+        camera.layout, camera.patterns, camera.detector = self.layout, self.patterns, detector
         numbers = detector.numbers() if detector else dict.fromkeys(Detector().numbers())
         camera.facts = replace(self.facts, **numbers)
         return camera
@@ -195,10 +232,21 @@ def basis_of(
     if isinstance(masks, str | Path):
         return read_masks(Path(masks).expanduser(), size, variable)
     if not isinstance(masks, Basis):
-        return as_masks(np.asarray(masks), size, "masks")
+        return as_masks(masks, size, "masks")
     if size not in (None, masks.shape):
         raise DcnetError(f"The masks are {masks.shape}, but the size is {size}.")
     return masks
+
+
+def _bench_numbers(layout: Layout, **numbers: float | None) -> dict[str, Any]:
+    stated = parse(_BenchNumbers, {name: np.asarray(v).tolist() for name, v in numbers.items()})
+    if isinstance(layout, Differences) and math.isfinite(stated.saturation or math.inf):
+        raise DcnetError("Saturation acts on each half, so it cannot be undone in differences.")
+    if stated.leak and any(
+        a.abs().max() > 1 for n, a in layout.basis.arrays().items() if n == "matrix"
+    ):
+        raise DcnetError("With a leak, masks must run from 0 (off) to 1 (on). Scale them down.")
+    return dict(stated)
 
 
 def _sequence(

@@ -38,6 +38,10 @@ class _Fields(Section):
     gain: Finite | list[Finite] | None = None
     dark: Finite | list[Finite] | None = None
     read_noise: Finite | list[Finite] | None = None
+    carry_over: Finite | None = None
+    saturation: float | None = None
+    blur: Finite | list[list[Finite]] | str | None = None
+    leak: Finite | None = None
 
 
 def contents(facts: CameraFacts, name: str, prefix: str | None) -> dict[str, Content]:
@@ -100,6 +104,7 @@ def _fields(path: Path) -> tuple[Path, dict[str, Any]]:
         raise DcnetError(f"In {path}: {error}") from None
     if isinstance(order := fields["order"], str) and Path(order).suffix:
         fields["order"] = path.parent / order
-    if fields["masks"]:
-        fields["masks"] = path.parent / fields["masks"]
+    for name in ("masks", "blur"):
+        if fields[name] and isinstance(fields[name], str):
+            fields[name] = path.parent / fields[name]
     return path, fields

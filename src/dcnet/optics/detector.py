@@ -1,5 +1,6 @@
 """The detector's noise, and the calibration that turns its readings into a measurement."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,8 +59,17 @@ class Detector:
         """The variance of one reading of about so many `photons`, in photons²."""
         return photons.clamp(min=0) + (self.read_noise / self.gain) ** 2
 
-    def read(self, rates: Tensor, generator: torch.Generator) -> Tensor:
-        """Draw a reading for each rate, in photons. Use float64: counts pass 2²⁴."""
+    def read(
+        self,
+        rates: Tensor,
+        generator: torch.Generator,
+        slowed: Callable[[Tensor], Tensor] = lambda counts: counts,
+    ) -> Tensor:
+        """Draw a reading for each rate, in photons. Use float64: counts pass 2²⁴.
+
+        Args:
+            slowed: what a slow detector does to the counts, before the read noise is added.
+        """
 
         def normal() -> Tensor:
             return torch.empty_like(rates).normal_(generator=generator)
@@ -68,7 +78,7 @@ class Detector:
         if rates.is_cuda:
             large = (rates + rates.abs().sqrt() * normal()).round()
             counts = torch.where(rates > _NORMAL_ABOVE, large, counts)
-        readings = self.gain * counts + self.dark
+        readings = self.gain * slowed(counts) + self.dark
         if isinstance(self.read_noise, Tensor) or self.read_noise:
             readings += self.read_noise * normal()
         return readings

@@ -14,6 +14,10 @@ from dcnet.optics.matrices import frequencies
 Order = str | Path | Sequence[int] | np.ndarray | Tensor
 Masks = str | Path | np.ndarray | Tensor | Basis
 PerBin = float | Sequence[float] | np.ndarray
+Spread = float | str | Path | Sequence[Sequence[float]] | np.ndarray | Tensor
+
+# The facts of the bench, which any masks can have.
+BENCH_FACTS = ("carry_over", "saturation", "blur", "leak")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +38,18 @@ class CameraFacts:
     gain: PerBin | None = None
     dark: PerBin | None = None
     read_noise: PerBin | None = None
+    carry_over: float | None = None
+    saturation: float | None = None
+    blur: Spread | None = None
+    leak: float | None = None
 
     def known(self) -> dict[str, Any]:
         """The stated facts, so that `Camera(**facts.known())` takes the defaults for the rest."""
         return {name: value for name, value in vars(self).items() if value is not None}
+
+    def of_bench(self) -> dict[str, Any]:
+        """The stated ones among `BENCH_FACTS`."""
+        return {name: value for name, value in self.known().items() if name in BENCH_FACTS}
 
     def overridden_by(self, other: "CameraFacts") -> "CameraFacts":
         """These facts, less those that `other` states or makes meaningless, and `other`'s."""

@@ -4,7 +4,9 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +15,7 @@ from dcnet.optics.bases import Basis, conjugates
 from dcnet.optics.detector import Detector
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
+from dcnet.optics.shifted import ShiftedBasis
 from dcnet.runtime import Constant
 
 # A mask of fewer pixels than this is narrow.
@@ -65,6 +68,32 @@ class Layout(ABC):
         pixels = light.square() / self.patterns.norms.value
         return bool(pixels.median() < min(_NARROW, white.numel() / 4))
 
+    @property
+    def shuffled(self) -> bool:
+        """Whether the masks are a plan's, whose neighbours in time lie apart in the image."""
+        return isinstance(self.basis, ShiftedBasis)
+
+    @cached_property
+    def shares(self) -> Tensor:
+        """The share (R,) of a flat scene's light that each reading holds."""
+        white = torch.ones(self.basis.shape, dtype=torch.float64)
+        return self.record(self.light(white)).detach() / white.numel()
+
+    @cached_property
+    def shared_by_all(self) -> float:
+        """What a reading holds of light that every mask passes: 1, or 0 if it is a difference."""
+        return float(self.record(torch.ones(self.masks_each, 1))[0])
+
+    def weights_of_all_light(self, leak: float) -> Tensor:
+        """Weights (R,) that take the readings of leaky masks to the light of the whole scene.
+
+        They are exact if a mask is all on, or if every pixel is on equally often.
+        """
+        is_on = (self.shares - 1).abs() < 1e-9
+        used = (is_on if is_on.any() and not self.constant_sum else torch.ones_like(is_on)).double()
+        passed = used @ (self.shares + leak * (1 - self.shares))
+        return used / passed if self.shared_by_all else 0 * used
+
     @abstractmethod
     def light(self, images: Tensor) -> Tensor:
         """What passes each mask, from (..., h, w) to (masks_each, ..., L), in float64."""
@@ -81,9 +110,31 @@ class Layout(ABC):
     def values(self, readings: Tensor) -> Tensor:
         """The patterns' values (..., M), linear in the readings (..., R). NaN marks lost ones."""
 
+    def values_of(self, readings: np.ndarray) -> np.ndarray:
+        """`values`, for NumPy."""
+        return self.values(torch.from_numpy(readings)).numpy()
+
+    @abstractmethod
+    def values_adjoint(self, values: Tensor) -> Tensor:
+        """The adjoint of `values`, from (..., M) to (..., R)."""
+
+    @cached_property
+    def repeats(self) -> Constant:
+        """How often each pattern is read, (M,)."""
+        return Constant(torch.ones(len(self.patterns), dtype=torch.float64))
+
     @abstractmethod
     def measure(self, readings: Tensor, detector: Detector) -> Measurement:
         """The measurement, in photons, of faultless readings (..., R)."""
+
+    def variance(self, signal: Tensor, read_noise: Any, carry_over: Any) -> Tensor:
+        """The variance (..., M) of the values of `signal` (..., R), in photons².
+
+        Undoing a carry-over takes read noise from two readings, which a pair then subtracts.
+        """
+        squared = 1 + carry_over**2 + carry_over * (self.readings_each == 2)
+        detector = Detector(read_noise=read_noise * squared**0.5 / (1 - carry_over))
+        return self.measure(signal, detector).variance
 
 
 class Pairs(Layout):
@@ -106,6 +157,9 @@ class Pairs(Layout):
     def values(self, readings: Tensor) -> Tensor:
         return readings[..., 0::2] - readings[..., 1::2]
 
+    def values_adjoint(self, values: Tensor) -> Tensor:
+        return torch.stack([values, -values], -1).flatten(-2)
+
     def measure(self, readings: Tensor, detector: Detector) -> Measurement:
         return detector.calibrate(self.patterns, readings[..., 0::2], readings[..., 1::2])
 
@@ -122,6 +176,9 @@ class Differences(Pairs):
 
     def values(self, readings: Tensor) -> Tensor:
         return readings
+
+    def values_adjoint(self, values: Tensor) -> Tensor:
+        return values
 
     def measure(self, readings: Tensor, detector: Detector) -> Measurement:
         both, place = readings.abs(), self.patterns.flat_place
@@ -165,6 +222,13 @@ class PlusHalves(Pairs):
     def values(self, readings: Tensor) -> Tensor:
         return 2 * readings - self.flux(readings)[..., None]
 
+    def values_adjoint(self, values: Tensor) -> Tensor:
+        if (place := self.patterns.flat_place) is None:
+            return 2 * (values - values.mean(-1, keepdim=True))
+        readings = 2 * values
+        readings[..., place] -= readings.sum(-1) / (1 + self.basis.flat_level)
+        return readings
+
     def measure(self, readings: Tensor, detector: Detector) -> Measurement:
         photons = detector.photons(readings)
         values, flux = self.values(photons), self.flux(photons)
@@ -198,6 +262,10 @@ class _Averaging(Layout):
         sums = zeros.scatter_add(-1, slots, estimates.where(known, 0))
         return (sums / zeros.scatter_add(-1, slots, known.to(zeros.dtype)))[..., 1:]
 
+    def _average_adjoint(self, values: Tensor) -> Tensor:
+        shares = torch.nn.functional.pad(values / self.repeats.like(values), (1, 0))
+        return shares[..., self._slots.like(values)]
+
 
 class SingleMasks(_Averaging):
     """One reading a mask. Masks that repeat or are all off (-1 in the sequence) are references."""
@@ -223,6 +291,9 @@ class SingleMasks(_Averaging):
 
     def values(self, readings: Tensor) -> Tensor:
         return self.average(readings)
+
+    def values_adjoint(self, values: Tensor) -> Tensor:
+        return self._average_adjoint(values)
 
     def measure(self, readings: Tensor, detector: Detector) -> Measurement:
         photons = self.average(detector.photons(readings))
@@ -273,6 +344,10 @@ class PhaseSteps(_Averaging):
 
     def values(self, readings: Tensor) -> Tensor:
         return self._unmix(readings)
+
+    def values_adjoint(self, values: Tensor) -> Tensor:
+        weights = self._mixture.like(values).T * 4 / self.masks_each
+        return (self._average_adjoint(values).unflatten(-1, (-1, 2)) @ weights).flatten(-2)
 
     def measure(self, readings: Tensor, detector: Detector) -> Measurement:
         photons = detector.photons(readings)

@@ -1,6 +1,7 @@
 """One-dimensional transforms, as float64 matrices with one pattern a row, within [-1, 1]."""
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -48,6 +49,14 @@ def haar(n: int) -> Tensor:
 def identity(n: int) -> Tensor:
     """One pixel a pattern."""
     return torch.eye(n, dtype=torch.float64)
+
+
+@lru_cache(maxsize=64)
+def gaussian_means(n: int, width: float) -> Tensor:
+    """Row i averages the pixels around i, under a Gaussian whose standard deviation is `width`."""
+    offsets = torch.arange(n, dtype=torch.float64) - torch.arange(n)[:, None]
+    weights = torch.exp(-0.5 * (offsets / width) ** 2) * (offsets.abs() <= 4 * width)
+    return weights / weights.sum(1, keepdim=True)
 
 
 def frequencies(n: int) -> Tensor:

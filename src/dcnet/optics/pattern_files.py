@@ -82,8 +82,12 @@ def _masks_axis(
     return min(options, key=oddness, default=None)
 
 
-def as_masks(matrix: np.ndarray, shape: Shape | None, name: str) -> MatrixBasis:
-    """Masks (K, h, w), or (K, h w) with pixels row by row, or either with K as the last axis."""
+def as_masks(given: np.ndarray | Tensor, shape: Shape | None, name: str) -> MatrixBasis:
+    """Masks (K, h, w), or (K, h w) with pixels row by row, or either with K as the last axis.
+
+    Gradients reach a tensor that asks for them.
+    """
+    matrix = given.detach().cpu().numpy() if isinstance(given, Tensor) else np.asarray(given)
     if matrix.ndim not in (2, 3) or matrix.dtype.kind not in "buif" or not matrix.size:
         raise DcnetError(f"{name} must be numbers of shape (masks, h, w), not {matrix.shape}.")
     found = _masks_axis(matrix.shape, shape)
@@ -101,7 +105,17 @@ def as_masks(matrix: np.ndarray, shape: Shape | None, name: str) -> MatrixBasis:
     patterns = torch.from_numpy(matrix.astype(np.float32, order="C")).reshape(-1, *shape)
     if not patterns.isfinite().all() or not patterns.any():
         raise DcnetError(f"{name} holds NaN, infinity, or nothing but zeros.")
+    if isinstance(given, Tensor) and given.requires_grad:
+        patterns = given.movedim(found[0], 0).reshape(-1, *shape).float().cpu()
     return MatrixBasis(patterns)
+
+
+def read_only_array(path: Path) -> np.ndarray:
+    """The one small array of a file."""
+    arrays = list_arrays(path) if path.suffix.lower() in SUFFIXES else {}
+    if len(arrays) > 1:
+        raise DcnetError(f"{path} must hold one array; it has {sorted(arrays)}.")
+    return masks_in(path, None).read(_MOST_ORDER_VALUES)
 
 
 def read_order(path: Path, basis: Basis, signed: bool = False) -> Tensor:

@@ -66,16 +66,44 @@ def draw_readings(
         raise DcnetError(f"The detector has {len(detector.gain)} bins, and the scene has not.")
     if source.per_pixel and source.spread and not source.noiseless:
         images = images * torch.empty_like(images).normal_(1, source.spread, generator=generator)
-    rates = camera.layout.light(images) * alpha[..., None]
+    layout, seen = camera.layout, camera.patterns.blur(images) if camera.patterns.blur else images
+    rates = layout.light(seen) * alpha[..., None]
+    bench = camera.bench(rates)
+    rates = bench.signal(rates, (seen.sum((-2, -1)) * alpha)[..., None] if bench.leak else 0.0)
+
+    def slowed(by_mask: Tensor) -> Tensor:
+        # Differences are slowed as they are recorded, which is the same as slowing each half.
+        if layout.readings_each == 1:
+            return bench.slowed(by_mask)
+        in_time = bench.slowed(layout.record(by_mask))
+        return in_time.unflatten(-1, (-1, layout.readings_each)).movedim(-1, 0)
+
     if source.noiseless:
-        return camera.layout.record(detector.gain * rates + detector.dark), alpha
-    return camera.layout.record(detector.read(rates, generator)), alpha
+        return layout.record(detector.gain * slowed(rates) + detector.dark), alpha
+    return layout.record(detector.read(rates, generator, slowed)), alpha
+
+
+def measure(readings: Tensor, camera: Camera) -> Measurement:
+    """The measurement, in photons, of readings (..., R) with no faults but the camera's own."""
+    layout, detector = camera.layout, camera.detector or Detector()
+    facts = camera.facts
+    if not (facts.carry_over or facts.saturation or facts.leak):
+        return replace(layout.measure(readings, detector), patterns=camera.patterns)
+    photons = (readings - detector.dark * layout.shared_by_all) / detector.gain
+    bench = camera.bench(photons)
+    signal = bench.hastened(photons)
+    variance = layout.variance(signal, detector.read_noise / detector.gain, bench.carry_over)
+    return replace(
+        layout.measure(bench.undo(photons), Detector()),
+        patterns=camera.patterns,
+        variance=variance * bench.noise_gain(signal).float(),
+    )
 
 
 def expose(images: Tensor, camera: Camera, source: Source, generator: torch.Generator) -> Exposure:
     """Measure `images` (..., h, w), on their device, with fresh noise."""
     readings, alpha = draw_readings(images, camera, source, generator)
-    measured = camera.layout.measure(readings, camera.detector or Detector())
+    measured = measure(readings, camera)
     measured = replace(measured, nominal=source.nominal(images))
     if source.noiseless:
         measured = replace(measured, variance=torch.zeros_like(measured.variance))

@@ -10,6 +10,7 @@ import torch
 from dcnet.errors import DcnetError
 from dcnet.files.arrays import list_arrays
 from dcnet.optics.bases import Basis, MatrixBasis, Shape, make_basis
+from dcnet.optics.blur import Blur, stated_blur
 from dcnet.optics.pattern_files import read_masks
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.shifted import ShiftedBasis
@@ -23,16 +24,19 @@ def patterns_state(patterns: Patterns) -> dict[str, Any]:
     """Plain values from which `patterns_from_state` makes the patterns again."""
     basis = patterns.basis
     state = {"basis": basis.name, "shape": list(basis.shape), "indices": patterns.indices}
-    return state | basis.arrays()
+    return state | basis.arrays() | ({"blur": patterns.blur.spread} if patterns.blur else {})
 
 
 def patterns_from_state(state: dict[str, Any]) -> Patterns:
+    basis: Basis
     if "kernels" in state:
         basis = ShiftedBasis(state["kernels"], tuple(state["stride"].tolist()))
-        return Patterns(basis, state["indices"])
-    if "matrix" in state:
-        return Patterns(MatrixBasis(state["matrix"]), state["indices"])
-    return Patterns(make_basis(state["basis"], tuple(state["shape"])), state["indices"])
+    elif "matrix" in state:
+        basis = MatrixBasis(state["matrix"])
+    else:
+        basis = make_basis(state["basis"], tuple(state["shape"]))
+    spread = stated_blur(state.get("blur"))
+    return Patterns(basis, state["indices"], Blur(spread, basis.shape) if spread else None)
 
 
 def basis_file(basis: Basis) -> tuple[str, Content]:

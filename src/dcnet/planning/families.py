@@ -15,7 +15,7 @@ from dcnet.optics.shifted import ShiftedBasis
 from dcnet.optics.stored import basis_file, read_shifted
 from dcnet.planning import design
 from dcnet.planning.light import Light
-from dcnet.priors.spectral import SpectralPrior
+from dcnet.model.spectral import SpectralPrior
 from dcnet.runtime import seeded
 from dcnet.storage import cached, digest, file_digest, write_atomically
 
@@ -91,9 +91,11 @@ class _Shifted(Family):
     def camera(self, count: int) -> Camera:
         # Shuffled, so that a drift that escapes repair becomes noise, and not a false shading.
         shuffled = torch.randperm(count, generator=seeded(self.seed, "showing order"))
-        references = torch.tensor([count, -1])
-        runs = shuffled.tensor_split(_references(count) - 1)
-        order = torch.cat([references, *(part for run in runs for part in (run, references))])
+        # All on and all off take turns, far apart. The masks after an all-on one then show the
+        # detector's tail, and with the two levels they show its response.
+        references = torch.tensor([count, -1]).repeat(_references(count))[:, None]
+        runs = [*shuffled.tensor_split(len(references) - 1), shuffled[:0]]
+        order = torch.cat([part for pair in zip(references, runs, strict=True) for part in pair])
         return Camera(masks=self.basis(count), order=order)
 
 

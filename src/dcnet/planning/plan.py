@@ -24,8 +24,8 @@ from dcnet.planning.scenes import representatives, typical_scenes
 from dcnet.planning.terms import Terms
 from dcnet.planning.trials import Simulator, Trial
 from dcnet.presets.validation import Section, Size, parse
-from dcnet.priors.smooth import fit_smooth_spectrum, smooth_prior
-from dcnet.priors.spectral import SpectralPrior
+from dcnet.model.spectrum import fit_smooth_spectrum, smooth_prior
+from dcnet.model.spectral import SpectralPrior
 from dcnet.runtime import choose_device
 
 _SMALLEST_SIDE, _LARGEST_BUDGET = 8, 1e15

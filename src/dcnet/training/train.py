@@ -33,7 +33,7 @@ from dcnet.training.validation import validate
 log = logging.getLogger(__name__)
 
 # The code that shapes trained weights and their scores.
-COMPUTING = ("datasets", "joint", "methods", "optics", "presets", "priors", "scoring", "training")
+COMPUTING = ("datasets", "joint", "methods", "model", "optics", "presets", "scoring", "training")
 
 
 def train(

@@ -23,7 +23,7 @@ from dcnet.optics.measurement import Measurement
 from dcnet.optics.orders import variance_order
 from dcnet.optics.simulation import Exposure, Source, expose
 from dcnet.presets.variety import Variety
-from dcnet.priors.spectral import SpectralPrior
+from dcnet.model.spectral import SpectralPrior
 from dcnet.runtime import derive_seed, to_device
 from dcnet.training.masks import FAMILIES
 from dcnet.training.task import Task

@@ -11,8 +11,9 @@ The angular terms hold the excess of horizontal and vertical edges. The paramete
 import torch
 from torch import Tensor
 
-from dcnet.optics.bases import Shape
-from dcnet.priors.spectral import SpectralPrior, frequencies
+from dcnet.optics.bases import Shape, dct
+from dcnet.runtime import seeded
+from dcnet.model.spectral import SpectralPrior, frequencies
 
 PARAMETER_COUNT = 8
 
@@ -41,3 +42,18 @@ def smooth_prior(parameters: Tensor, shape: Shape) -> SpectralPrior:
         [parameters[1:2] * shape[0] * shape[1], (_terms(shape)[0] @ parameters[2:]).exp()]
     )
     return SpectralPrior(float(parameters[0]), spectrum.view(shape).float())
+
+
+def power_law(shape: Shape, slope: float = 2.0) -> Tensor:
+    """The variance (h, w) of each cosine in a scene of which nothing is known. The mean has none.
+
+    As in photographs, level and upright edges are the commonest, and the finest detail is soft.
+    """
+    logs = _terms(shape)[0] @ torch.tensor([0, -slope, -5, 0, 0.39, 0.14], dtype=torch.float64)
+    return torch.nn.functional.pad(logs.exp(), (1, 0)).view(shape)
+
+
+def typical_scene(shape: Shape) -> Tensor:
+    """A fixed draw (h, w) from `power_law`."""
+    cosines = torch.randn(shape, dtype=torch.float64, generator=seeded("typical scene"))
+    return dct(shape).adjoint((cosines * power_law(shape).sqrt()).flatten())

@@ -18,7 +18,7 @@ _FAINTEST = 1e-3
 _TILE = 64
 
 
-class Evidence:
+class Clues:
     """The linear estimates and the readings, which every round consults.
 
     Args:

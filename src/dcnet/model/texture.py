@@ -9,9 +9,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from dcnet.calibration.directions import TYPICAL, Directions
-from dcnet.calibration.likelihood import Likelihood
-from dcnet.runtime import chunks
+from dcnet.model.directions import TYPICAL, Directions
+from dcnet.model.evidence import Fit, Likelihood
+from dcnet.optics.matrices import gaussian_means
 
 # Directions are ranked from the strongest, 0, to the weakest, 1. These ranks part them into
 # the coarsest, which show no detail's place, and a strong, a middle and a weak band.
@@ -21,38 +21,58 @@ _TINY = 1e-200
 _FEWEST_DIRECTIONS = 100
 # With less evidence for a scene than this, in nats, the spectrum is flat.
 _FEATURELESS = 10
-# Working on so many at a time keeps the temporary arrays small.
-CACHED_PIXELS = 1 << 17
+# Of the size of a standard normal variable.
+_LOWER_QUARTILE = 0.3186
 
 
-def noise_in_values(model: Likelihood, values: np.ndarray) -> np.ndarray:
-    """The noise variance of a typical one of the values (rows, M), and the most it could be.
+def noise_under_texture(
+    model: Likelihood, values: np.ndarray, fit: Fit, noise: np.ndarray, known: float
+) -> np.ndarray:
+    """The noise variance (rows,) of a typical one of the values (rows, M).
 
-    Returns:
-        Both, shaped (2, rows).
+    Args:
+        noise: what the likelihood alone makes of it.
+        known: the share of the values that were read, and not filled in.
     """
-    blocks = chunks(len(values), model.directions.patterns.shape, CACHED_PIXELS)
-    return np.concatenate([_noise(model, values[block]) for block in blocks], axis=1)
+    directions, centred = model.directions, values - fit.offset[:, None]
+    if known < 0.9:
+        return noise
+    if directions.orthogonal and len(directions.freedom) >= _FEWEST_DIRECTIONS:
+        noise = _in_quiet_places(model, centred, fit, noise * known) / known
+    if directions.patterns.complementary:
+        noise = np.minimum(noise, _most_noise(centred, values))
+    return noise
 
 
-def _noise(model: Likelihood, values: np.ndarray) -> np.ndarray:
-    fit, directions = model.fit(values), model.directions
-    noise, most = model.expected_noise(fit), np.where(fit.cost < 6, fit.noises, 0).max(-1)
-    if not directions.orthogonal or len(directions.freedom) < _FEWEST_DIRECTIONS:
-        return np.stack([noise, most])
+def _in_quiet_places(
+    model: Likelihood, values: np.ndarray, fit: Fit, noise: np.ndarray
+) -> np.ndarray:
+    directions = model.directions
     band, strength = _bands_of(model), directions.strength[TYPICAL]
     if not ((band == 2).any() and (band == 3).any()):
-        return np.stack([noise, most])
-    rotated = directions.rotate(values - fit.offset[:, None])
+        return noise
+    rotated = directions.rotate(values)
     evened = rotated * np.sqrt(model.weights(fit)) * (band > 0)
     middle, weak = (_quiet_power(directions, rotated, evened, band == b) + _TINY for b in (2, 3))
     # Texture is stronger in the middle band. If nothing is, the quiet parts hold noise alone.
     fall = max(1.5, strength[band == 2].mean() / strength[band == 3].mean())
     textured = (2 * np.log(middle / weak) / np.log(fall)).clip(0, 1)
-    bounded = np.stack([weak * (noise / weak).clip(max=1) ** textured, weak])
     # Noise alone is best measured everywhere. Points have its flat spectrum, but not its evenness.
     is_noise = (fit.evidence < _FEATURELESS) & (weak > noise / 3)
-    return np.where(is_noise, [noise, most], bounded)
+    return np.where(is_noise, noise, weak * (noise / weak).clip(max=1) ** textured)
+
+
+def _most_noise(centred: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The largest noise variance (rows,) under which a quarter of the values stay so small.
+
+    Adding a signal to Gaussian noise only makes small values rarer. That bounds the noise of
+    charts, whose few large values among the fine patterns would otherwise be taken for it.
+    """
+    count, gaps = values.shape[-1], np.diff(np.sort(values))
+    # Rounding to whole counts makes values small too.
+    rounding = gaps.min(-1, where=gaps > 1e-9 * gaps.sum(-1, keepdims=True), initial=np.inf) / 2
+    quartile = np.minimum(*(np.sort(abs(v))[:, count // 4] for v in (centred, values)))
+    return np.exp(9 / count**0.5) * ((quartile + rounding) / _LOWER_QUARTILE) ** 2
 
 
 @lru_cache(maxsize=4)
@@ -85,7 +105,8 @@ def _quiet_power(
 ) -> np.ndarray:
     """The power (rows,) of one band, where the others are quiet. Their noise is not its noise."""
     shape = directions.patterns.shape
-    down, across = (_blur(side, (math.prod(shape) / len(band)) ** 0.5) for side in shape)
+    cell = (math.prod(shape) / len(band)) ** 0.5
+    down, across = (gaussian_means(side, cell).numpy() for side in shape)
     busy = (down @ np.square(directions.picture(evened * ~band)) @ across.T).reshape(
         len(rotated), -1
     )
@@ -93,10 +114,3 @@ def _quiet_power(
     power = np.square(directions.picture(rotated * band)).reshape(quiet.shape)
     share = power.mean(-1, where=quiet) / (power.mean(-1) + _TINY)
     return share * np.square(rotated[:, band]).mean(-1)
-
-
-@lru_cache(maxsize=8)
-def _blur(side: int, width: float) -> np.ndarray:
-    """The matrix of a Gaussian blur."""
-    weights = np.exp(-np.square(np.subtract.outer(*[np.arange(side)] * 2) / width) / 2)
-    return weights / weights.sum(1, keepdims=True)

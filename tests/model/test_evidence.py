@@ -4,7 +4,7 @@ import pytest
 import scipy.linalg
 import torch
 
-from dcnet.calibration.likelihood import likelihood_of
+from dcnet.model.evidence import likelihood_of
 from dcnet.optics.bases import MatrixBasis, make_basis
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.shifted import ShiftedBasis

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from dcnet.optics.bases import dct
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.solvers import conjugate_gradients
+from dcnet.model.solvers import conjugate_gradients
 from dcnet.runtime import Constant
 
 # Noiseless readings get this share of the strongest mode's variance, which damps unseen modes.
@@ -23,10 +23,8 @@ class PixelSolver:
     def __init__(self, patterns: Patterns, spectrum: Tensor) -> None:
         self.shape, cosines = patterns.shape, dct(patterns.shape)
         deviations, light = spectrum.double().flatten().sqrt(), patterns.relative_light.value
-        parts = patterns.indices.split(1024)
-        rows = torch.cat(
-            [cosines.forward(patterns.basis.images(part)) * deviations for part in parts]
-        )
+        parts = torch.arange(len(patterns)).split(1024)
+        rows = torch.cat([cosines.forward(patterns.images(part)) * deviations for part in parts])
         eigenvalues, modes = torch.linalg.eigh(rows.T @ (rows / light[:, None]))
         self._light, self._eigenvalues = patterns.relative_light, Constant(eigenvalues.clamp(min=0))
         self._seen = Constant(rows @ modes)

@@ -11,7 +11,7 @@ from torch import Tensor
 from dcnet.optics.bases import Solver
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.solvers import EigenSolver, Operator, conjugate_gradients
+from dcnet.model.solvers import EigenSolver, Operator, conjugate_gradients
 from dcnet.runtime import Constant, chunks, expected_workload
 
 # Past these sizes a decomposition takes longer than the iterations that it saves. Hadamard-like
@@ -62,7 +62,7 @@ class BoundPrior(ABC):
     @property
     def decomposition(self) -> EigenSolver | None:
         """The direct solver, where it repays its cost."""
-        if self.patterns.basis.ill_conditioned:
+        if self.patterns.ill_conditioned:
             limit = _LARGEST_ILL_CONDITIONED_BLOCK
         else:
             expected = workload.images if (workload := expected_workload()) else math.inf

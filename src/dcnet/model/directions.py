@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from dcnet.optics.aliases import grouped, responses
-from dcnet.optics.bases import Shape, dct
+from dcnet.optics.bases import dct
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.shifted import ShiftedBasis, as_if_periodic
-from dcnet.priors.spectral import frequencies
+from dcnet.model.spectrum import power_law
 
 # A scene's power falls as frequency ** -slope. Photographs are near the middle one.
 SLOPES = np.linspace(-1, 5, 13)
@@ -24,17 +24,8 @@ _MOST_ELEMENTS = 1 << 26
 _NULL_EIGENVALUE = 1e-11
 # Even a mask that is all off has read noise.
 _DIMMEST = 0.05
-
-
-def power_laws(shape: Shape) -> torch.Tensor:
-    """The variance of each cosine under each slope, (slopes, h, w). The mean has none.
-
-    As in photographs, level and upright edges are the commonest, and the finest detail is soft.
-    """
-    down, across = frequencies(shape)
-    radius, angle = torch.hypot(down, across), torch.atan2(down, across)
-    usual = (0.39 * torch.cos(4 * angle) + 0.14 * torch.cos(8 * angle) - 5 * radius**2).exp()
-    return torch.where(radius > 0, usual * radius ** -torch.from_numpy(SLOPES)[:, None, None], 0)
+# A mask is like a grating if one cosine holds so much more of its power than chance would give.
+_GRATING = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,6 +39,7 @@ class Directions:
         strength: (slopes, D), the variance that each power law gives each direction.
         freedom: (D,), how much of a degree of freedom each direction is.
         orthogonal: whether they see orthogonal images of one norm, spread over all the pixels.
+        like_gratings: whether one scene of a simple kind can move one value alone.
         mixed: whether a direction mixes several values.
     """
 
@@ -56,6 +48,7 @@ class Directions:
     strength: np.ndarray
     freedom: np.ndarray
     orthogonal: bool
+    like_gratings: bool
     mixed: ClassVar[bool] = False
 
     @cached_property
@@ -69,11 +62,6 @@ class Directions:
         flat = _of_white(self.patterns)
         collected = self.patterns.light(torch.ones(self.patterns.shape, dtype=torch.float64))
         return flat * float(collected.mean()) / (flat @ flat or 1)
-
-    @cached_property
-    def weakest(self) -> np.ndarray:
-        """The third of the values that a scene moves least, where the directions are not mixed."""
-        return self.used[self.strength[TYPICAL].argsort()[: len(self.used) // 3 + 1]]
 
     @cached_property
     def _whitening(self) -> np.ndarray:
@@ -92,6 +80,34 @@ class Directions:
     def picture(self, rotated: np.ndarray) -> np.ndarray:
         """Where in the image (..., h, w) the numbers (..., D) come from."""
         return self.patterns.adjoint(torch.from_numpy(self.adjoint(rotated))).numpy()
+
+    def diagonal(self, weights: np.ndarray) -> np.ndarray:
+        """The diagonal (..., M) of adjoint ∘ weigh ∘ rotate. Where directions mix, it is rough."""
+        diagonal = np.zeros((*weights.shape[:-1], len(self.patterns)))
+        if self.mixed:
+            weights = (weights @ self.freedom / self.freedom.sum())[..., None]
+        diagonal[..., self.used] = weights * self._whitening**2
+        return diagonal
+
+    def scene(self, values: np.ndarray, damping: float) -> np.ndarray:
+        """The plain inverse (..., h, w) of values (..., M), or else the smoothest image with them.
+
+        Args:
+            damping: for the latter, the share of a median direction's strength that is noise.
+        """
+        patterns, strength = self.patterns, self.strength[TYPICAL]
+        if patterns.orthogonal:
+            return patterns.pseudo_inverse(torch.from_numpy(values)).numpy()
+        floor = (damping + 1e-6) * np.median(strength[strength > 0])
+        rough = self.picture(self.rotate(values) * (strength > 0) / (strength + floor))
+        detail = self._smoothed(torch.from_numpy(rough), power_law(patterns.shape))
+        white = _of_white(patterns)
+        mean = (values - patterns.forward(detail).numpy()) @ white / (white @ white or 1)
+        return detail.numpy() + mean[..., None, None]
+
+    def _smoothed(self, images: torch.Tensor, spectrum: torch.Tensor) -> torch.Tensor:
+        cosines = dct(self.patterns.shape)
+        return cosines.adjoint(cosines.forward(images) * spectrum.flatten())
 
 
 class _Cosines(Directions):
@@ -161,33 +177,32 @@ class _Aliases(Directions):
         white = torch.cat([shifted.real.flatten(-3), spectra[..., -1, :1].real], -1)
         return super().adjoint(self.patterns.select(white).numpy())
 
-
-def is_by_transform(patterns: Patterns) -> bool:
-    """Whether a fast transform mixes these values, which works only with all of them."""
-    basis = patterns.basis
-    is_raster = basis.orthogonal and int(np.count_nonzero(_of_white(patterns))) > 1
-    return len(patterns) == basis.count and (is_raster or isinstance(basis, ShiftedBasis))
+    def _smoothed(self, images: torch.Tensor, spectrum: torch.Tensor) -> torch.Tensor:
+        return torch.fft.ifft2(torch.fft.fft2(images) * as_if_periodic(spectrum)).real
 
 
 def directions_of(patterns: Patterns) -> Directions:
     """The cheapest directions that serve these patterns."""
-    sees_mean, laws = _of_white(patterns) != 0, power_laws(patterns.shape)
-    if patterns.basis.orthogonal and sees_mean.sum() <= 1:
-        used, basis = np.flatnonzero(~sees_mean), patterns.basis.on_cosines
-        strength = torch.stack([patterns.select(basis.weighted_norms(law)) for law in laws]).numpy()
+    sees_mean = _of_white(patterns) != 0
+    laws = torch.stack([power_law(patterns.shape, slope) for slope in SLOPES])
+    if patterns.orthogonal and sees_mean.sum() <= 1:
+        used = np.flatnonzero(~sees_mean)
+        strength = torch.stack([patterns.variances(law) for law in laws]).numpy()
         return Directions(
             patterns,
             used,
             (strength / _profile(patterns))[:, used],
             np.ones(len(used)),
-            not patterns.basis.ill_conditioned,
+            not patterns.ill_conditioned,
+            True,
         )
-    if is_by_transform(patterns) and isinstance(patterns.basis, ShiftedBasis):
+    is_complete = len(patterns) == patterns.basis.count
+    if is_complete and isinstance(patterns.basis, ShiftedBasis):
         return _by_aliases(patterns, patterns.basis, laws)
-    if is_by_transform(patterns):
+    if is_complete and patterns.orthogonal:
         strength = laws.flatten(1)[:, 1:].numpy()
         return _Cosines(
-            patterns, np.arange(len(patterns)), strength, np.ones(len(patterns) - 1), True
+            patterns, np.arange(len(patterns)), strength, np.ones(len(patterns) - 1), True, True
         )
     return _decompose(patterns, laws.flatten(1).numpy())
 
@@ -218,7 +233,9 @@ def _by_aliases(patterns: Patterns, basis: ShiftedBasis, laws: torch.Tensor) -> 
     by_group = torch.einsum("gqa,sga->sgq", (vectors.mH @ seen).abs().square(), spectra)
     strength = by_group.flatten(1).repeat_interleave(2, 1).numpy()
     freedom = np.full(strength.shape[1], 0.5)
-    return _Aliases(patterns, np.arange(len(patterns)), strength, freedom, False, vectors, basis)
+    return _Aliases(
+        patterns, np.arange(len(patterns)), strength, freedom, False, False, vectors, basis
+    )
 
 
 def _decompose(patterns: Patterns, laws: np.ndarray) -> _Eigenvectors:
@@ -227,11 +244,13 @@ def _decompose(patterns: Patterns, laws: np.ndarray) -> _Eigenvectors:
     if min(count, pixels) ** 2 * max(count, pixels) > _MOST_WORK:
         count = max(math.isqrt(_MOST_WORK // pixels), _MOST_WORK // pixels**2)
     used = np.arange(count) * len(patterns) // count
-    if patterns.basis.orthogonal:
+    if patterns.orthogonal:
         # Of an unfinished raster scan, only neighbours tell anything about each other.
         used = np.arange(count := min(count, _MOST_OF_A_RASTER))
-    masks = patterns.basis.images(patterns.indices[used])
+    masks = patterns.images(torch.from_numpy(used))
     rows = dct(patterns.shape).forward(masks).numpy() * _profile(patterns)[used, None] ** -0.5
+    squares = np.square(rows[:, 1:])
+    likeness = (squares.max(1) - 2 * np.log(pixels) * squares.mean(1)) / (squares.sum(1) + 1e-300)
     # The first cosine is the image's mean, which may be anything. Balanced masks do not see it.
     length = np.linalg.norm(rows[:, 0])
     sees_mean = bool(length > 1e-6 * np.linalg.norm(rows))
@@ -255,4 +274,7 @@ def _decompose(patterns: Patterns, laws: np.ndarray) -> _Eigenvectors:
     if spare := count - vectors.shape[1] - sees_mean:
         strength = np.pad(strength, [(0, 0), (0, count)])
         freedom = np.r_[freedom, np.full(count, spare / count)]
-    return _Eigenvectors(patterns, used, strength, freedom, orthogonal and not spare, vectors, mean)
+    like_gratings = bool(orthogonal or np.median(likeness) > _GRATING)
+    return _Eigenvectors(
+        patterns, used, strength, freedom, orthogonal and not spare, like_gratings, vectors, mean
+    )

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from dcnet.optics import matrices
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.solvers import Operator
+from dcnet.model.solvers import Operator
 from dcnet.runtime import Constant
 
 # Along each axis, for each parity.

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dcnet.calibration.directions import SLOPES, TYPICAL, directions_of
+from dcnet.model.directions import SLOPES, TYPICAL, directions_of
 from dcnet.optics.patterns import Patterns
 
 # The signal's variance over the noise's, in a direction of median strength.
@@ -20,6 +20,8 @@ _RATIOS = np.logspace(-6, 7, 105)
 _GROUP_WIDTH = 0.25
 # Scenes' slopes scatter by about this much around 2.
 _SLOPE_SCATTER = 0.6
+# The nats against a lamp or mirrors that make the spare readings noisier than the values.
+_UNTIED = 6.0
 _TINY = 1e-100
 
 
@@ -33,6 +35,7 @@ class Fit:
             same for the negative of a scene.
         offset: (...,), what was added to every value; zero if it looks like the image's mean.
         offset_error: (...,), the standard deviation of `offset`; infinite in that case.
+        is_tied: (...,), whether the spare readings agree with the values about the noise.
         trial: (...,), which trial it is.
         noises: (..., trials), the best s² of every trial.
         cost: (..., trials), the negative log-likelihood of every trial, less the least.
@@ -41,9 +44,13 @@ class Fit:
     evidence: np.ndarray
     offset: np.ndarray
     offset_error: np.ndarray
+    is_tied: np.ndarray
     trial: np.ndarray
     noises: np.ndarray
     cost: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray | tuple) -> "Fit":
+        return Fit(**{name: field[rows] for name, field in vars(self).items()})
 
     @property
     def noise(self) -> np.ndarray:
@@ -67,8 +74,9 @@ class Likelihood:
         self._shapes = np.vstack([*shapes, np.ones(len(sizes))])
         self._prior_cost = np.r_[((SLOPES - 2) / _SLOPE_SCATTER).repeat(len(_RATIOS)) ** 2 / 2, 0]
         self._weights = np.ascontiguousarray(1 / self._shapes.T)
+        self._log_shapes = np.log(self._shapes.T)
         freedom = self._by_group(directions.freedom)
-        self.freedom, self._log_volume = freedom.sum(), np.log(self._shapes) @ freedom
+        self.freedom, self._log_volume = freedom.sum(), freedom @ self._log_shapes
 
         self.constant = directions.rotate(np.ones(len(patterns)))
         self.sees_offset = bool(np.square(self.constant).mean() > 1e-12)
@@ -80,8 +88,18 @@ class Likelihood:
     def _by_group(self, numbers: np.ndarray) -> np.ndarray:
         return np.add.reduceat(numbers.take(self._ranked, axis=-1), self._starts, axis=-1)
 
-    def fit(self, values: np.ndarray) -> Fit:
-        """Fit each vector of finite float64 `values` (..., M) by itself."""
+    def fit(
+        self,
+        values: np.ndarray,
+        lost: np.ndarray | None = None,
+        spare: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> Fit:
+        """Fit each vector of finite float64 `values` (..., M) by itself.
+
+        Args:
+            lost: (..., D), how much of each direction's freedom the values lack.
+            spare: the s² that other readings show, and their degrees of freedom, both (...,).
+        """
         rotated = self.directions.rotate(values)
         if self.sees_offset:
             # Taking out the plain estimate first keeps a huge offset from swamping the sums.
@@ -92,15 +110,26 @@ class Likelihood:
             shared = self._by_group(rotated * self.constant) @ self._weights
             shifts = shared / self._constant_energy
             energy -= shared * shifts
-        noise = energy.clip(min=_TINY) / self.freedom
-        cost = (self.freedom * np.log(noise) + self._log_volume) / 2
+        freedom, log_volume, energy = self.freedom, self._log_volume, energy.clip(min=_TINY)
+        if lost is not None:
+            lost = self._by_group(lost)
+            freedom = (freedom - lost.sum(-1, keepdims=True)).clip(min=1)
+            log_volume = log_volume - lost @ self._log_shapes
+        noise, is_tied = energy / freedom, np.zeros(energy.shape, bool)
+        cost = (freedom * np.log(noise) + log_volume) / 2
+        if spare is not None:
+            shown, more = (np.asarray(part)[..., None] + _TINY for part in spare)
+            pooled = (energy + more * shown) / (freedom + more)
+            tied = ((freedom + more) * np.log(pooled) + log_volume - more * np.log(shown)) / 2
+            is_tied = (noise > shown) | (tied < cost + _UNTIED)
+            noise, cost = np.where(is_tied, pooled, noise), np.where(is_tied, tied, cost + _UNTIED)
         best = cost.argmin(-1)
         cost -= _at(cost, best)[..., None]
         offset, error = np.zeros(best.shape), np.full(best.shape, np.inf)
         if self.sees_offset:
             offset = plain + _at(shifts, best)
             error = np.sqrt(_at(noise, best) / self._constant_energy[best])
-        return Fit(cost[..., -1], offset, error, best, noise, cost)
+        return Fit(cost[..., -1], offset, error, _at(is_tied, best), best, noise, cost)
 
     def light(self, values: np.ndarray, fit: Fit) -> np.ndarray:
         """The part of a typical value that the image's mean gives, (...,).
@@ -113,15 +142,12 @@ class Likelihood:
         """The noise's share of the variance along each direction (..., D), in the best trial."""
         return self._weights.T[fit.trial].take(self._group, axis=-1)
 
-    def expected_noise(self, fit: Fit, other: np.ndarray | float = 0.0) -> np.ndarray:
+    def expected_noise(self, fit: Fit) -> np.ndarray:
         """The posterior mean (...,) of s², with s uniform beforehand.
 
         Where texture and noise look alike, the likeliest trial jumps between all and nothing.
-
-        Args:
-            other: (..., trials), the cost of each trial's s² in the light of other readings.
         """
-        cost = fit.cost + self._prior_cost + other
+        cost = fit.cost + self._prior_cost
         posterior = np.exp(cost.min(-1, keepdims=True) - cost) * np.sqrt(fit.noises)
         return (posterior * fit.noises).sum(-1) / posterior.sum(-1)
 

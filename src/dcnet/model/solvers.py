@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dcnet.errors import DcnetError
-from dcnet.priors.blocks import BlockMatrix, members
+from dcnet.model.blocks import BlockMatrix, members
 from dcnet.runtime import Constant
 
 Operator = Callable[[Tensor], Tensor]

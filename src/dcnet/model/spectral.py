@@ -10,10 +10,10 @@ from torch import Tensor
 
 from dcnet.optics.bases import Basis, Shape, Solver, dct
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.bound import TOLERANCE, BoundPrior
-from dcnet.priors.folded import FoldedGram
-from dcnet.priors.pixel_solver import PixelSolver
-from dcnet.priors.solvers import Operator
+from dcnet.model.bound import TOLERANCE, BoundPrior
+from dcnet.model.folded import FoldedGram
+from dcnet.model.pixel_solver import PixelSolver
+from dcnet.model.solvers import Operator
 from dcnet.runtime import Constant
 
 # The largest image whose modes are worth decomposing, when masks outnumber its pixels.
@@ -75,10 +75,13 @@ class BoundSpectral(BoundPrior):
     def __init__(self, patterns: Patterns, grey: float, spectrum: Tensor) -> None:
         super().__init__(patterns, torch.full(patterns.shape, grey), mirrored=True)
         self._prior, self._spectrum = SpectralPrior(grey, spectrum), Constant(spectrum)
-        self._on_cosines = Patterns(patterns.basis.on_cosines, patterns.indices)
 
     def _cosines(self, weights: Tensor) -> Tensor:
-        return self._on_cosines.adjoint(weights).mul_(self._spectrum.like(weights))
+        patterns = self.patterns
+        if patterns.blur:
+            seen = dct(patterns.shape).forward(patterns.adjoint(weights))
+            return seen.unflatten(-1, patterns.shape).mul_(self._spectrum.like(weights))
+        return patterns.on_cosines.adjoint(weights).mul_(self._spectrum.like(weights))
 
     def spread(self, weights: Tensor) -> Tensor:
         return dct(self.patterns.shape).adjoint(self._cosines(weights).flatten(-2))
@@ -96,32 +99,28 @@ class BoundSpectral(BoundPrior):
         return PixelSolver(self.patterns, self._prior.spectrum)
 
     def gram(self, weights: Tensor) -> Tensor:
-        if self.patterns.basis.in_sequency_order:
+        if self.patterns.are_walsh:
             return self._folded_gram(weights)
-        return self._on_cosines.forward(self._cosines(weights))
+        if self.patterns.blur:
+            return super().gram(weights)
+        return self.patterns.on_cosines.forward(self._cosines(weights))
 
     def approximate_inverse(self, variance: Tensor, usable: Tensor) -> Operator:
-        if self.patterns.basis.in_sequency_order and not self.decomposition:
+        if self.patterns.sharp.are_walsh and not self.decomposition:
             return self._folded_gram.approximate_inverse(variance, usable)
         return super().approximate_inverse(variance, usable)
 
     @cached_property
     def near_solver(self) -> Solver | None:
-        patterns = self.patterns
-        if solver := patterns.basis.stationary_solver(self._prior.spectrum):
-            return lambda residual, level: patterns.select(
-                solver(patterns.zero_fill(residual), level)
-            )
-        return None
+        return self.patterns.stationary_solver(self._prior.spectrum)
 
     @cached_property
     def _folded_gram(self) -> FoldedGram:
-        return FoldedGram(self.patterns, self._prior.spectrum)
+        return FoldedGram(self.patterns.sharp, self.patterns.blurred_spectrum(self._prior.spectrum))
 
     @cached_property
     def variances(self) -> Constant:
-        variances = self._prior.coefficient_variances(self.patterns.basis)
-        return Constant(self.patterns.select(variances))
+        return Constant(self.patterns.variances(self._prior.spectrum))
 
     def state(self) -> dict[str, Any]:
         return {"grey": self._prior.grey, "spectrum": self._prior.spectrum}

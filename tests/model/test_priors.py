@@ -9,10 +9,10 @@ from support import BASES, patterns_of, randn, relative_error, scenes
 from dcnet import Measurement
 from dcnet.optics.bases import MatrixBasis, make_basis
 from dcnet.optics.patterns import Patterns
-from dcnet.priors import bound
-from dcnet.priors.dense import DensePrior
-from dcnet.priors.smooth import fit_smooth_spectrum, smooth_prior
-from dcnet.priors.spectral import SpectralPrior
+from dcnet.model import bound
+from dcnet.model.dense import DensePrior
+from dcnet.model.spectrum import fit_smooth_spectrum, smooth_prior
+from dcnet.model.spectral import SpectralPrior
 
 IMAGES = scenes(1500)
 FLIPPED = torch.cat([IMAGES, IMAGES.flip(1), IMAGES.flip(2), IMAGES.flip(1, 2)])

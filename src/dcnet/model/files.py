@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.bound import BoundPrior
-from dcnet.priors.dense import BoundDense, DensePrior
-from dcnet.priors.spectral import BoundSpectral, SpectralPrior
+from dcnet.model.bound import BoundPrior
+from dcnet.model.dense import BoundDense, DensePrior
+from dcnet.model.spectral import BoundSpectral, SpectralPrior
 from dcnet.storage import as_hdf5, open_hdf5
 
 Prior = DensePrior | SpectralPrior

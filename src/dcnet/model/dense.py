@@ -11,9 +11,9 @@ from torch import Tensor
 
 from dcnet.optics.bases import Shape, make_basis
 from dcnet.optics.patterns import Patterns
-from dcnet.priors.blocks import BlockMatrix, members
-from dcnet.priors.bound import BoundPrior
-from dcnet.priors.spectral import SpectralMoments, SpectralPrior
+from dcnet.model.blocks import BlockMatrix, members
+from dcnet.model.bound import BoundPrior
+from dcnet.model.spectral import SpectralMoments, SpectralPrior
 from dcnet.runtime import Constant
 
 _TILES = 8
@@ -100,7 +100,7 @@ class DensePrior:
 
     def bind(self, patterns: Patterns) -> "BoundDense":
         walsh = make_basis("walsh", patterns.shape)
-        if patterns.basis.in_sequency_order:
+        if patterns.are_walsh:
             cross = self.covariance[patterns.indices]
         else:
             parts = self.covariance.split(_ROWS_AT_ONCE)

@@ -1,0 +1,131 @@
+"""Faults of the electronics and of the file, which show in the digits and need no fit.
+
+Each function changes readings (frames, bins, R) in place, and returns a count for each frame.
+NaN marks a reading as lost.
+"""
+
+import numpy as np
+
+from dcnet.calibration import robust
+from dcnet.optics.layouts import Layout, SingleMasks
+from dcnet.readers.recording import ADC_CEILINGS
+
+# So many equal readings in a row, at the end of a run, were never read.
+_STOPPED = 8
+_SMALLEST_COUNTER = 256
+
+
+def lose_clipped(readings: np.ndarray, layout: Layout) -> np.ndarray:
+    """Lose a frame's largest readings if they lie on a ceiling. The fit finds other ceilings.
+
+    A converter's largest number is one, and so is a round number among readings with many digits.
+    """
+    counts = np.zeros(len(readings))
+    for frame, run in enumerate(readings):
+        peak = np.fmax.reduce(run, None)
+        is_round = (
+            peak > 0 and peak == float(f"{peak:.2g}") and not (layout.narrow or layout.constant_sum)
+        )
+        if peak in ADC_CEILINGS or is_round or len(run) > 1:
+            at_peak = run == peak
+            rest = run[at_peak.any(1)]
+            rest = rest[rest < peak]
+            # Noiseless readings can be round too, but then they are so in more places.
+            has_digits = is_round and rest.size and np.mean(rest * 1e4 / peak % 1 > 0) > 0.9
+            is_fine = has_digits and robust.quantum(rest) < 1e-5 * peak
+            piles_up = len(run) > 1 and at_peak.sum() > 8 + 4 * _next_ties(run, peak)
+            if peak in ADC_CEILINGS or is_fine or piles_up:
+                run[at_peak], counts[frame] = np.nan, at_peak.any(0).sum()
+    return counts
+
+
+def _next_ties(run: np.ndarray, peak: float) -> int:
+    return int((run == run.max(where=run < peak, initial=-np.inf)).sum())
+
+
+def lose_unread(readings: np.ndarray, layout: Layout) -> np.ndarray:
+    """Lose the equal readings that pad a stopped run, if that number is otherwise rare."""
+    ending = readings[..., -_STOPPED:]
+    # A raster scan may well end in black.
+    if not (ending == ending[..., -1:]).all((1, 2)).any() or (
+        layout.narrow and not layout.shuffled
+    ):
+        return np.zeros(len(readings))
+    is_padding = (readings == readings[..., -1:]).all(1)
+    tail = np.logical_and.accumulate(is_padding[:, ::-1], axis=1)[:, ::-1]
+    is_rare = (is_padding & ~tail).sum(1) < (~tail).sum(1) / 4
+    tail &= (is_rare & (tail.sum(1) >= _STOPPED))[:, None]
+    np.copyto(readings, np.nan, where=tail[:, None])
+    return tail.sum(1)
+
+
+def unwrap(readings: np.ndarray, layout: Layout) -> np.ndarray:
+    """Add what a binary counter dropped when it passed its largest number and began again."""
+    counts, shares = np.zeros(len(readings)), layout.shares.numpy()
+    if readings.shape[1] == 1 and layout.shared_by_all and not layout.narrow:
+        for frame, run in enumerate(readings[:, 0]):
+            if run.min() >= 0 and run.max() >= _SMALLEST_COUNTER / 4 and not (run % 1).any():
+                restored = _unwrapped(run, shares)
+                counts[frame], run[:] = (restored != run).sum(), restored
+    return counts
+
+
+def _unwrapped(run: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    period = max(_SMALLEST_COUNTER, 1 << int(run.max()).bit_length())
+    is_on, is_off = shares > 1 - 1e-9, shares < 1e-9
+    usual = ~(is_on | is_off)
+    if (is_low := usual & (run < period / 2)).any() and (is_high := usual & ~is_low).any():
+        # Wrapped, one cloud of readings is cut in two, at the very top and the very bottom.
+        joined = run + period * is_low
+        is_one = run[is_low].std() > 0.3 * run[is_high].std() > 0
+        run = joined if is_one and joined[usual].std() < run[usual].std() / 3 else run
+    if not (is_on.any() and usual.any()):
+        return run
+    # The other readings tell what a mask that is all on must have read.
+    dark, level, read = run[is_off].mean() if is_off.any() else 0, run[usual].mean(), run[is_on]
+    expected = dark + (level - dark) / shares[usual].mean()
+    for size in (4 * period, 2 * period, period) * bool(is_off.any() or read.max() < level):
+        restored = read + size * np.round((expected - read) / size)
+        if (restored > read).any() and (abs(restored - expected) < 0.1 * expected).all():
+            run = run.copy()
+            run[is_on] = restored
+            break
+    return run
+
+
+def swap_halves(readings: np.ndarray, layout: Layout) -> np.ndarray:
+    """Put the plus half first, where the minus half was."""
+    if layout.readings_each != 2 or not (frames := _are_negative(readings, layout)).any():
+        return np.zeros(len(readings))
+    # Readings below zero have an inverting amplifier to blame.
+    frames &= robust.median(readings.sum(1))[:, 0] >= 0
+    readings[frames] = readings[frames][..., np.arange(readings.shape[-1]) ^ 1]
+    return frames * 1
+
+
+def invert(readings: np.ndarray, layout: Layout, sees_offset: bool) -> np.ndarray:
+    """Change the sign of readings that fall with the light."""
+    frames = _are_negative(readings, layout)
+    if layout.patterns.flat_place is None and isinstance(layout, SingleMasks) and not sees_offset:
+        # Where the masks show an offset, it can explain negative readings instead.
+        total = readings.sum(1)
+        frames = (np.fmax.reduce(total, 1) <= 0) & (np.fmin.reduce(total, 1) < 0)
+    if layout.readings_each == 2 and frames.any():
+        frames &= robust.median(readings.sum(1))[:, 0] < 0
+    readings[frames] *= -1
+    return frames * 1
+
+
+def _are_negative(readings: np.ndarray, layout: Layout) -> np.ndarray:
+    """Which frames (frames,) clearly hold less than no light. The flat pattern cannot."""
+    if (place := layout.patterns.flat_place) is None:
+        return np.zeros(len(readings), bool)
+    values = layout.values_of(readings.sum(1))
+    if layout.masks_each == 1:
+        # The offset of lone readings is unknown, so the flat pattern is held against the rest.
+        values = values - robust.median(values)
+    if not (negative := values[:, place] < 0).any():
+        return negative
+    # No pattern passes more light than the flat one.
+    largest = np.quantile(np.nan_to_num(abs(values)), 0.9, axis=-1) * layout.basis.flat_level
+    return -values[:, place] > np.maximum(5 * robust.spread(values)[:, 0], 0.8 * largest)

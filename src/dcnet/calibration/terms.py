@@ -1,0 +1,93 @@
+"""The terms that a fit may add to the bench. Each is a few numbers that set one of its fields."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from dcnet.model.run import model_of
+from dcnet.optics.layouts import Layout, PhaseSteps
+
+# In nats: how much better a term must explain the readings, beyond the price of its own numbers.
+COST = 6.0
+_SHORTEST_RUN = 64
+_SHADOWS = 128
+
+
+@dataclass(frozen=True)
+class Term:
+    """Adds Σₖ θₖ shapesₖ(t) to a `field` of the Bench, for θₖ ~ Normal(0, (size · peak^power)²).
+
+    `peak` is the light of the brightest reading.
+
+    Attributes:
+        name: the repair that it is.
+        shapes: (k, R), or (1, 1) for a constant.
+        sizes: (rungs, k), those to choose from. Zero leaves a shape out.
+        limits: of θ, in the same units.
+        cost: in nats. Of two terms that explain the readings equally well, the cheaper is taken.
+    """
+
+    name: str
+    field: str
+    shapes: np.ndarray
+    sizes: np.ndarray
+    power: int = 1
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    cost: float = COST
+
+    @property
+    def adds_light(self) -> bool:
+        """Whether it may be of any size, and differs from one spectral bin to the next."""
+        return self.power == 1
+
+
+_CONSTANT = np.ones((1, 1))
+
+
+@lru_cache(maxsize=8)
+def terms_of(layout: Layout, timed: bool, knows_dark: bool) -> tuple[Term, ...]:
+    """Every term that a run of this layout can show. The first is its constant offset."""
+    model, count = model_of(layout), layout.reading_count
+    # Once the dark level is stated, what is left is light, and so passes the detector's response.
+    steady = "room" if knows_dark else "dark"
+    if layout.masks_each == 1:
+        terms = [Term("offset", steady, _CONSTANT, _CONSTANT, cost=COST - 1)]
+    else:
+        # What both halves hold cancels in their value. Halves that are not equal do not.
+        terms = [Term("dark", steady, _CONSTANT, _CONSTANT, cost=2)] * bool(layout.shared_by_all)
+        halves = np.resize([0.5, -0.5] if layout.readings_each == 2 else [1.0], (1, count))
+        terms += [Term("offset", "room", halves, 0.01 * _CONSTANT)] * (
+            not isinstance(layout, PhaseSteps)
+        )
+
+    has_references = model.spares.freedom > 0
+    if has_references or not model.mimics_faults:
+        if timed:
+            terms.append(
+                Term("carry_over", "carry_over", _CONSTANT, 0.2 * _CONSTANT, 0, (-0.5, 0.9))
+            )
+            terms.append(Term("carry_over", "before", _CONSTANT, _CONSTANT))
+        if layout.shared_by_all:
+            terms.append(Term("saturation", "softness", _CONSTANT, 0.2 * _CONSTANT, -1, (-5, 0.5)))
+            terms.append(
+                Term("saturation", "knee", _CONSTANT, 0.2 * _CONSTANT, -2, (-5, 0.6), COST + 3)
+            )
+
+    # What changes slowly in a raster scan is its picture.
+    if timed and count >= _SHORTEST_RUN and (has_references or not layout.narrow):
+        curves, sizes = _curves(count, 6 if layout.constant_sum else 16)
+        if layout.constant_sum or layout.masks_each == 1:
+            terms.append(Term("drift", "source", curves, sizes, 0))
+        if layout.masks_each == 1:
+            terms.append(Term("background", "room", curves, sizes / 2))
+            curves, sizes = _curves(count, _SHADOWS)
+            terms.append(Term("shadows", "room", curves[2:], 3 * sizes[1:, 2:]))
+    return tuple(terms)
+
+
+def _curves(count: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """A line, a parabola and cosines in time, which start at zero, and sizes from smooth to rough."""
+    time, turns = np.linspace(0, 1, count), np.arange(1, min(most, count // 8) + 1)
+    curves = np.vstack([time, time * (1 - time), np.cos(np.pi * turns[:, None] * time) - 1])
+    return curves, np.stack([np.r_[0.2, 0.2, wander / turns] for wander in (0, 1e-3, 1e-2, 0.1)])

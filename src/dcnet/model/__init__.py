@@ -1,0 +1,1 @@
+"""What scenes and their readings are like: priors, their solvers, the evidence and the noise."""

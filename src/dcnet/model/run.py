@@ -1,0 +1,206 @@
+"""The Gaussian model of a run's readings on an ideal bench: some scene, and noise."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+import torch
+
+from dcnet.model.directions import TYPICAL
+from dcnet.model.evidence import Fit, likelihood_of
+from dcnet.model.solvers import conjugate_gradients
+from dcnet.model.spares import Spares
+from dcnet.model.spectrum import typical_scene
+from dcnet.model.texture import noise_under_texture
+from dcnet.optics.layouts import Layout
+
+# Noiseless readings still carry the rounding of float32, as a share of the largest.
+ROUNDING = 1e-5
+
+
+class RunModel:
+    """Turns readings (..., R) into independent numbers: the scene's directions, then the spares.
+
+    Get it from `model_of`.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.likelihood = layout, likelihood_of(layout.patterns)
+        self.directions, self.spares = self.likelihood.directions, Spares(layout)
+        self.seen = len(self.directions.freedom)
+        self.repeats = slice(self.seen, self.seen + self.spares.count)
+        self.size = self.repeats.stop + self.spares.unlit_count
+        # Where no scene can reach. Masks that outnumber the pixels leave such directions too.
+        self.is_spare = np.ones(self.size, bool)
+        self.is_spare[: self.seen] = self.directions.strength[TYPICAL] == 0
+
+    def values(self, readings: np.ndarray) -> np.ndarray:
+        return self.layout.values_of(readings)
+
+    def values_adjoint(self, values: np.ndarray) -> np.ndarray:
+        return self.layout.values_adjoint(torch.from_numpy(values)).numpy()
+
+    @cached_property
+    def mimics_faults(self) -> bool:
+        """Whether a plain scene can read just like a fault, as stripes read like one spike.
+
+        That holds if the masks resemble gratings, or if each reads much like the one before it.
+        """
+        if self.directions.like_gratings:
+            return True
+        values = self.layout.patterns.forward(typical_scene(self.layout.basis.shape)).numpy()
+        return bool(np.corrcoef(values[1:], values[:-1])[0, 1] > 0.5)
+
+    def fit(self, readings: np.ndarray, lost: np.ndarray | None = None) -> Fit:
+        """The scene's spectrum and the noise of each row of readings (..., R), all finite.
+
+        Args:
+            lost: (..., size), how much of each number's freedom went into filling in or fitting.
+        """
+        spare = None
+        if self.spares.freedom:
+            spent = 0 if lost is None else lost[..., self.repeats].sum(-1)
+            freedom = np.maximum(self.spares.freedom - spent, 0.01)
+            spare = self.spares.noise(*self.spares.of(readings), freedom), freedom
+        lost = None if lost is None else lost[..., : self.seen]
+        return self.likelihood.fit(self.values(readings), lost, spare)
+
+    def noise(self, readings: np.ndarray, fit: Fit, lost: np.ndarray | None = None) -> np.ndarray:
+        """The variance (rows,) of a typical value of readings (rows, R), given their `fit`."""
+        noise = self.likelihood.expected_noise(fit)
+        if (alone := ~fit.is_tied).any():
+            known = 1 - (0 if lost is None else lost[: self.seen].mean())
+            values = self.values(readings[alone])
+            noise[alone] = noise_under_texture(
+                self.likelihood, values, fit[alone], noise[alone], known
+            )
+        return noise
+
+    def weighing(self, readings: np.ndarray, lost: np.ndarray | None, trusting: bool) -> "Weighing":
+        """The weights that suit readings (frames, 1, R).
+
+        Args:
+            trusting: whether to assume that the spares are no noisier than the values. Before the
+                first fit of the bench, they would otherwise pass a fault off as their own noise.
+        """
+        fit, spares = self.fit(readings, lost), self.spares
+        noise = np.maximum(fit.noise, (ROUNDING * abs(readings).max(-1)) ** 2 + 1e-90)[..., None]
+        correlation, of_repeats, of_unlit = 0 * noise, noise, noise
+        if not trusting:
+            repeats, unlit = spares.of(readings)
+            correlation = spares.correlation(repeats)[..., None]
+            energy = np.square(_decorrelated(repeats, correlation)).sum(-1, keepdims=True)
+            of_repeats = np.maximum(noise, energy / max(1, spares.freedom))
+            if spares.unlit_count:
+                energy = unlit.var(-1, keepdims=True) * spares.unlit_count
+                of_unlit = (energy + 2 * noise) / (spares.unlit_count + 1)
+        return Weighing(
+            self, fit, noise, self.likelihood.weights(fit), correlation, of_repeats, of_unlit
+        )
+
+    def picture(self, readings: np.ndarray, damping: float = 0.0) -> np.ndarray:
+        """A linear picture (..., h, w) of readings (..., R). See `Directions.scene`."""
+        return self.directions.scene(self.values(readings), damping)
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """The covariance Σ = (Wᵀ W)⁻¹ of each frame's readings. Arrays start with (frames, 1).
+
+    Attributes:
+        noise: the variance of a typical value.
+        noise_shares: the noise's share of the variance along each of the scene's directions.
+        correlation: that of neighbouring repeats.
+        of_repeats, of_unlit: the variances of the spares, once that correlation is taken out.
+    """
+
+    model: RunModel
+    fit: Fit
+    noise: np.ndarray
+    noise_shares: np.ndarray
+    correlation: np.ndarray
+    of_repeats: np.ndarray
+    of_unlit: np.ndarray
+
+    @cached_property
+    def _roots(self) -> np.ndarray:
+        spares = self.model.spares
+        of_spares = (
+            self.of_repeats.repeat(spares.count, -1),
+            self.of_unlit.repeat(spares.unlit_count, -1),
+        )
+        return np.sqrt(
+            np.concatenate([self.noise_shares / self.noise, *(1 / v for v in of_spares)], -1)
+        )
+
+    def whiten(self, readings: np.ndarray) -> np.ndarray:
+        """W x, from (frames, K, R) to (frames, K, size)."""
+        model = self.model
+        repeats, unlit = model.spares.of(readings)
+        rotated = model.directions.rotate(model.values(readings))
+        white = np.concatenate([rotated, _decorrelated(repeats, self.correlation), unlit], -1)
+        white *= self._roots
+        return white
+
+    def adjoint(self, white: np.ndarray) -> np.ndarray:
+        """Wᵀ z, from (frames, K, size) to (frames, K, R)."""
+        model, weighted = self.model, white * self._roots
+        repeats = _decorrelated(weighted[..., model.repeats][..., ::-1], self.correlation)[
+            ..., ::-1
+        ]
+        spares = model.spares.adjoint(repeats, weighted[..., model.repeats.stop :])
+        return spares + model.values_adjoint(model.directions.adjoint(weighted[..., : model.seen]))
+
+    @cached_property
+    def spare_precision(self) -> np.ndarray:
+        """The spares' part of the diagonal of Σ⁻¹, (frames, 1, R)."""
+        repeats = (1 + self.correlation**2) / self.of_repeats
+        return self.model.spares.precision(repeats, 1 / self.of_unlit)
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """Nearly the diagonal of Σ⁻¹: how well the other readings predict each one."""
+        model = self.model
+        of_values = model.directions.diagonal(self.noise_shares / self.noise)
+        each = (model.layout.noise_factor / model.layout.readings_each) ** 0.5
+        if not model.layout.constant_sum:
+            of_values = abs(model.values_adjoint(of_values / model.layout.repeats.value.numpy()))
+            return each * of_values + self.spare_precision
+        return self.spare_precision + of_values.mean(-1, keepdims=True)
+
+    def expected(self, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The readings without their noise, and the scene's detail as `whiten` would give it."""
+        model, directions = self.model, self.model.directions
+        rotated = directions.rotate(model.values(readings) - self.fit.offset[..., None])
+        noise = directions.adjoint(rotated * self.noise_shares) * directions.profile
+        noise *= model.layout.repeats.value.numpy() / model.layout.noise_factor
+        scatter = model.spares.scatter(*model.spares.of(readings))
+        detail = np.zeros_like(self._roots)
+        detail[..., : model.seen] = rotated * (1 - self.noise_shares)
+        return readings - model.values_adjoint(noise) - scatter, detail * self._roots
+
+    def explained_by(self, lost: np.ndarray, white: np.ndarray) -> np.ndarray:
+        """The changes (frames, K, R) to the `lost` readings that best explain `white`."""
+        # A reading that nothing else predicts keeps the value that it was given.
+        precision = self.precision + 1e-6 * self.precision.max(-1, keepdims=True)
+
+        def normal(changes: torch.Tensor) -> torch.Tensor:
+            product = (
+                self.adjoint(self.whiten(changes.numpy())) + 1e-7 * precision * changes.numpy()
+            )
+            return torch.from_numpy(product * lost)
+
+        inverse, target = torch.from_numpy(1 / precision), self.adjoint(white) * lost
+        return conjugate_gradients(normal, inverse.mul, torch.from_numpy(target), 1e-3).numpy()
+
+
+def _decorrelated(series: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+    """What is new in each number of a series, given the one before it. The first is kept."""
+    if not correlation.any():
+        return series
+    return np.concatenate([series[..., :1], series[..., 1:] - correlation * series[..., :-1]], -1)
+
+
+@lru_cache(maxsize=4)
+def model_of(layout: Layout) -> RunModel:
+    return RunModel(layout)

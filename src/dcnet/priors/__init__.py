@@ -1,1 +1,0 @@
-"""Gaussian image statistics, dense or spectral, and the linear systems that they lead to."""
