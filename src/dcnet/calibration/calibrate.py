@@ -1,7 +1,7 @@
 """From a camera's readings to a Measurement: screen, fit the bench, undo it, find the noise."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,22 +9,17 @@ import torch
 
 from dcnet.calibration import robust, screening
 from dcnet.calibration.bands import Bands, choose_bands
-from dcnet.calibration.fit import BenchFit
+from dcnet.calibration.frames import Run
 from dcnet.calibration.measure import Values, counted, estimated
-from dcnet.calibration.mending import Mending
 from dcnet.calibration.repairs import Repair, Report, allowed_repairs
-from dcnet.calibration.terms import terms_of
 from dcnet.errors import DcnetError
 from dcnet.model.run import model_of
-from dcnet.optics.bench import Bench
 from dcnet.optics.camera import Camera
-from dcnet.optics.layouts import PlusHalves, SingleMasks
+from dcnet.optics.layouts import SingleMasks
 from dcnet.optics.measurement import Measurement
 from dcnet.readers.recording import Recording
 
 _FEWEST_PATTERNS = 8
-# So many readings are fitted together, if none of their frames has a fault.
-_READINGS_AT_ONCE = 1 << 14
 # No source changes by more than this factor and still works.
 _DIMMEST_MONITOR = 0.1
 
@@ -37,7 +32,7 @@ class Calibrated:
 
     Attributes:
         doubt: (frames, bands, h, w), the variance that the bench's fit leaves in each pixel, in
-            the same units; None unless it was asked for.
+            the same units; None if there is none, or it was not asked for.
         excess: the largest variance of the noise, over what a stated detector explains.
     """
 
@@ -56,7 +51,8 @@ class Calibrated:
 
     def with_doubt(self, variance: torch.Tensor) -> torch.Tensor:
         """A method's `variance` (frames, bands, h, w), on any grid, with the bench's added."""
-        assert self.doubt is not None
+        if self.doubt is None:
+            return variance
         return variance + torch.nn.functional.interpolate(self.doubt, variance.shape[-2:])
 
 
@@ -80,6 +76,7 @@ def calibrate(
     layout, repairs = camera.layout, allowed_repairs(allowed)
     if len(layout.patterns) < _FEWEST_PATTERNS:
         raise DcnetError(f"A run needs at least {_FEWEST_PATTERNS} patterns.")
+    model = model_of(layout)
     detector = _detector(camera, bins=recording.values.shape[1])
     readings, report = recording.values.astype(float), Report(len(recording.values))
     np.copyto(readings, np.nan, where=np.isinf(readings))
@@ -97,77 +94,45 @@ def calibrate(
     screen("failed", screening.lose_unread)
     screen("wrapped", screening.unwrap)
     screen("swapped", screening.swap_halves)
-    screen("inverted", screening.invert, model_of(layout).likelihood.sees_offset)
+    screen("inverted", screening.invert, model.likelihood.sees_offset)
 
-    stated = camera.bench()
+    stated, read_noise = camera.bench(), None
     if detector is not None:
         gain, dark, read_noise = detector[:, chosen.kept, None]
         readings -= dark * layout.shared_by_all
         readings /= gain
+        read_noise = (read_noise / gain)[:, 0]
         stated = replace(stated, softness=gain / (camera.facts.saturation or math.inf))
     if recording.monitor is not None:
         stated = replace(stated, source=_lamp(recording.monitor, readings, report))
 
-    parts, doubts = [], []
-    for frames, mending in _mended(readings, camera, stated, recording.timed, repairs):
-        for name, amounts in mending.amounts.items():
+    parts, doubt = [], None
+    run = Run(camera, readings, stated, recording.timed, repairs, read_noise)
+    for frames, mended in run.mended():
+        for name, amounts in mended.amounts.items():
             report.add(name, amounts, frames)
-        if detector is None:
-            parts.append(estimated(mending, chosen, recording.variance))
+        if read_noise is None:
+            parts.append(estimated(model, mended, chosen, recording.variance))
         else:
-            parts.append(counted(mending, chosen, (read_noise / gain)[:, 0], recording.passes))
-        if with_doubt:
-            doubts.append(mending.doubt()[:, None] * chosen.sum(mending.shares)[..., None] ** 2)
+            parts.append(counted(model, mended, chosen, read_noise, recording.passes))
+        if with_doubt and mended.doubt:
+            variance, shares = mended.doubt()
+            if doubt is None:
+                doubt = np.zeros((len(readings), parts[0].values.shape[1], *camera.shape))
+            doubt[frames] = variance[:, None] * chosen.sum(shares)[..., None] ** 2
     measured, unit = _measurement(camera, parts)
-    doubt = torch.from_numpy(np.concatenate(doubts) / unit / unit).float() if doubts else None
-    excess = max(part.excess.max() for part in parts)
+    doubt = None if doubt is None else torch.from_numpy(doubt / unit / unit).float()
+    excess = max(part.excess for part in parts)
     return Calibrated(measured, unit, detector is not None, chosen, report.repairs(), doubt, excess)
 
 
-def _mended(
-    readings: np.ndarray, camera: Camera, stated: Bench, timed: bool, repairs: frozenset[str]
-) -> Iterator[tuple[slice, Mending]]:
-    """Frames that need one pass are fitted together, and any others alone."""
-    model, known = model_of(camera.layout), camera.facts.of_bench()
-    fitted = (repairs | {"dark"}) - known.keys()
-    terms = terms_of(camera.layout, timed, camera.detector is not None)
-    if isinstance(camera.layout, PlusHalves) and "corner" in repairs:
-        fitted |= {"offset"}
-    terms = tuple(term for term in terms if term.name in fitted)
-
-    def attempt(frames: slice) -> Iterator[tuple[slice, Mending]]:
-        source = stated.source if np.ndim(stated.source) == 0 else stated.source[frames]
-        of_bins, (total, shares) = replace(stated, source=source), _summed(readings[frames], camera)
-        softness = np.sum(stated.softness * shares**2, 1, keepdims=True)
-        fit = BenchFit(model, total, replace(of_bins, softness=softness), terms, repairs)
-        if len(total) == 1:
-            fit.settle()
-        elif not fit.improve():
-            for frame in range(frames.start, frames.start + len(total)):
-                yield from attempt(slice(frame, frame + 1))
-            return
-        yield frames, Mending(fit, readings[frames], of_bins, shares, repairs)
-
-    step = max(1, _READINGS_AT_ONCE // readings[0].size)
-    for first in range(0, len(readings), step):
-        yield from attempt(slice(first, first + step))
-
-
-def _summed(readings: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """The readings summed over the bins (frames, 1, R), and each bin's share of the light."""
-    if readings.shape[1] == 1:
-        return readings, np.ones((len(readings), 1, 1))
-    total = readings.sum(1, keepdims=True)
-    if (gaps := np.isnan(total)).any():
-        lost = np.isnan(readings)
-        readings = np.where(lost, np.nan_to_num(robust.median(readings)), readings)
-        total = readings.sum(1, keepdims=True)
-        # Where most readings lack some bin, a few missing bins cannot count as a lost reading.
-        gaps = gaps if gaps.mean() < 0.5 else lost.mean(1, keepdims=True) > 0.1
-    # A dark level does not follow the masks, so how much a bin varies with the sum is its light.
-    varying = total - total.mean(-1, keepdims=True)
-    shares = (readings @ varying.mT).clip(min=0) + 1e-100
-    return np.where(gaps, np.nan, total), shares / shares.sum(1, keepdims=True)
+def mended_readings(readings: np.ndarray, camera: Camera, timed: bool) -> np.ndarray | None:
+    """Readings (R,) in any units as an ideal bench would give them; None if they are so already."""
+    camera = camera.changed(gain=None, saturation=None)
+    run = Run(camera, readings[None, None], camera.bench(), timed, allowed_repairs(None))
+    [(_, mended)] = run.mended()
+    acted = {name for name, amounts in mended.amounts.items() if np.any(amounts)}
+    return mended.filled[0, 0] if acted - {"corner"} or camera.facts.carry_over else None
 
 
 def _lamp(monitor: np.ndarray, readings: np.ndarray, report: Report) -> np.ndarray:
@@ -188,7 +153,7 @@ def _measurement(camera: Camera, parts: list[Values]) -> tuple[Measurement, floa
         np.concatenate([getattr(p, n) for p in parts]) for n in ("values", "variance")
     )
     # A power of two changes no digit, so a frame does not depend on the frames beside it.
-    peak = max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))
+    peak = max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None), variance.max() ** 0.5)
     unit = 1.0 if camera.detector else 2.0 ** math.frexp(peak)[1]
     values, variance = (
         (values / unit).astype(np.float32),

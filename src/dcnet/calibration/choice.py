@@ -23,6 +23,12 @@ class Options:
     sizes: np.ndarray
     costs: np.ndarray
 
+    def without(self, terms: np.ndarray) -> "Options":
+        """These, with some of the T terms kept off."""
+        costs = self.costs.copy()
+        costs[:, terms, 1:] = np.inf
+        return Options(self.owners, self.sizes, costs)
+
 
 class Choice:
     """Solves residual = columns · (θ - `start`) + unit noise, with the best rung for each term.
@@ -35,6 +41,7 @@ class Choice:
 
     Attributes:
         step: (frames, K), from `start` to the best θ.
+        length: (frames,), its squared length in standard deviations.
     """
 
     def __init__(
@@ -59,6 +66,7 @@ class Choice:
             )
             if not best.any():
                 break
+        self.length = np.vecdot((self.step[:, None] @ self.gram)[:, 0], self.step)
 
     def _neighbours(self) -> np.ndarray:
         """The rungs (frames, N, T) as they are, with one changed, and with one term for another."""

@@ -3,11 +3,12 @@
 import numpy as np
 
 from dcnet.calibration import robust
-from dcnet.model.run import ROUNDING, RunModel, Weighing
+from dcnet.calibration.choice import Choice
+from dcnet.calibration.linear import Linear
+from dcnet.model.run import ROUNDING, RunModel
 
-# In standard deviations. Chance gives neither, even in a million readings. Under masks that are
-# like gratings, the values of real scenes have longer tails.
-_UNLIKELY, _UNLIKELY_AMONG_GRATINGS = 6.0, 12.0
+# In standard deviations. Chance does not give this, even in a million readings.
+_UNLIKELY = 6.0
 # In steps of the readings. A few photons are far from Normal.
 _FEWEST_QUANTA = 12
 
@@ -27,9 +28,6 @@ class Outliers:
     def __init__(self, model: RunModel, readings: np.ndarray, allowed: frozenset[str]) -> None:
         layout, self._model, self._readings = model.layout, model, readings
         self._each = layout.readings_each if layout.constant_sum else 1
-        self._limit = (
-            _UNLIKELY_AMONG_GRATINGS if self._each == 1 and model.mimics_faults else _UNLIKELY
-        )
         # In a raster scan, a spike is a bright pixel.
         self._may_flag = (
             "uneven" in allowed
@@ -46,67 +44,60 @@ class Outliers:
     def flag(self, readings: np.ndarray) -> None:
         """Flag these, with the rest of their patterns. What shows the dark level always stays."""
         if self._each > 1:
-            readings = self._by_entry(readings) & (self._model.layout.shares.numpy() > 1e-9)
+            readings = self._by_entry(readings) & ~self._model.layout.all_off
         self.flagged = self.flagged | readings
 
     def _by_entry(self, numbers: np.ndarray) -> np.ndarray:
         sums = numbers.reshape(*numbers.shape[:2], -1, self._each).sum(-1, dtype=numbers.dtype)
         return sums.repeat(self._each, -1)
 
-    def update(
-        self,
-        weighing: Weighing,
-        residual: np.ndarray,
-        excess: np.ndarray,
-        lost: np.ndarray,
-        expected: np.ndarray,
-        unsettled: np.ndarray,
-    ) -> bool:
-        """Judge every reading afresh. Returns whether any flag changed.
+    def update(self, linear: Linear, choice: Choice, lost: np.ndarray) -> None:
+        """Judge every reading afresh. Less than the fit's last step may be that step's error."""
+        if self._may_flag or self.flagged.any():
+            found, sizes = self._judge(linear, choice, lost)
+            new = found & ~self.flagged & (np.square(sizes) > choice.length[:, None, None])
+            self.flagged = found & self.flagged
+            self.flag(new)
 
-        Args:
-            residual: (frames, 1, size), the whitened readings, less what the bench explains.
-            excess: what each flagged reading holds beyond its prediction.
-            unsettled: (frames, 1), the squared length of the fit's last step. Less than that may
-                be no more than the fit's own error.
-        """
-        before, model = self.flagged, self._model
-        if not (self._may_flag or before.any()):
-            return False
-        if self._each > 1:
-            residual = residual * model.is_spare * (np.arange(model.size) < model.repeats.stop)
-            if (
-                not before.any()
-                and abs(residual).max()
-                < self._limit * robust.spread(residual[..., model.repeats]).min() / 2
-            ):
-                return False
-            precision = weighing.spare_precision[..., -1:] + 1e-200
-        else:
-            precision = weighing.precision + 1e-200
-            # Shot noise is stronger in the readings that a scene lights more than a flat one would.
-            usual = model.layout.shares.numpy() * expected.mean(-1, keepdims=True)
-            usual /= model.layout.shares.numpy().mean()
-        amounts = np.where(before, self._by_entry(excess), weighing.adjoint(residual) / precision)
-        sizes = abs(amounts) * np.sqrt(precision) * ~lost
-        if self._each == 1 and model.layout.masks_each == 1:
-            sizes /= np.sqrt(
-                np.divide(expected, usual, out=np.ones_like(usual), where=usual > 0).clip(min=1)
-            )
-        self.surprise = sizes / (
-            np.nan_to_num(robust.spread(np.where(before | lost, np.nan, sizes))) + 1e-100
-        )
-        found = self.surprise > self._limit - before
-        if found.any():
-            rounding = 10 * ROUNDING * abs(expected).max(-1, keepdims=True)
-            found &= abs(amounts) > np.maximum(
-                _FEWEST_QUANTA * robust.quantum(self._readings), rounding
-            )
-            # An outlier spoils its neighbours' predictions, so the worst go first.
-            new = sizes * (found & ~before)
-            nearby = np.maximum(*(np.roll(new, shift, -1) for shift in (self._each, -self._each)))
-            first = np.maximum(0.6 * nearby, 0.2 * new.max(-1, keepdims=True))
-            found &= before | (self._may_flag & (new >= first) & (new**2 > unsettled[..., None]))
-        self.flagged = found & before
-        self.flag(found & ~before)
+    def add(self, linear: Linear, choice: Choice, lost: np.ndarray) -> bool:
+        """Flag more readings, but not those that best show the detector. Returns whether any is."""
+        before, is_on = self.flagged, self._model.layout.all_on
+        if self._may_flag:
+            in_its_tail = np.convolve(is_on, np.ones(2 * self._each + 1))[: len(is_on)] > 0
+            self.flag(self._judge(linear, choice, lost, ~in_its_tail)[0])
         return bool((self.flagged != before).any())
+
+    def _judge(
+        self, linear: Linear, choice: Choice, lost: np.ndarray, judged: np.ndarray | bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Which readings are outliers, and how far each is off, in the model's deviations."""
+        before, model, weighing = self.flagged, self._model, linear.weighing
+        residual = linear.residual - choice.step[:, None] @ linear.columns
+        if self._each > 1:
+            sums = residual[..., model.repeats]
+            if not before.any() and abs(sums).max() < 0.8 * _UNLIKELY * robust.spread(sums).min():
+                return before, 0.0 * before
+            residual[..., : model.seen], residual[..., model.repeats.stop :] = 0, 0
+        precision = weighing.spare_precision[..., -1:] if self._each > 1 else weighing.precision
+        amounts = weighing.adjoint(residual) / (precision + 1e-200)
+        amounts = np.where(before, self._by_entry(linear.excess(choice.step)), amounts)
+        sizes = abs(amounts) * np.sqrt(precision / self._shot_noise(linear.expected)) * ~lost
+        usual = np.nan_to_num(robust.spread(np.where(before | lost, np.nan, sizes)))
+        self.surprise = sizes / (usual + 1e-100)
+        # It takes a little less to stay flagged, so that no reading flickers in and out.
+        if (found := (self.surprise > _UNLIKELY - before) & judged).any():
+            rounding = 10 * ROUNDING * abs(linear.expected).max(-1, keepdims=True)
+            found &= abs(amounts) > _FEWEST_QUANTA * robust.quantum(self._readings) + rounding
+            # An outlier spoils the predictions of others, its neighbours most. The worst go first.
+            new = sizes * ~before
+            nearby = np.maximum(*(np.roll(new, shift, -1) for shift in (self._each, -self._each)))
+            first = np.maximum(0.6 * nearby, 0.2 * (new * found).max(-1, keepdims=True))
+            found &= before | (self._may_flag & (new >= first))
+        return found, sizes
+
+    def _shot_noise(self, expected: np.ndarray) -> np.ndarray | float:
+        """How much noisier than in a flat scene each reading may be, by the light that it holds."""
+        if self._model.layout.masks_each > 1:
+            return 1.0
+        flat = self._model.flat_like(expected)
+        return np.divide(expected, flat, out=np.ones_like(flat), where=flat > 0).clip(min=1)

@@ -27,9 +27,8 @@ _NOTES = {
     "offset": "An offset of {:.3g} in every value is subtracted.",
     "corner": "The all-on reading's own noise is taken out of pixel (0, 0), which moves by {:+.3g}.",
 }
-# These are reported, but nothing can be done without them.
-_NOT_OPTIONAL = ("bins", "monitor")
-REPAIRS = tuple(name for name in _NOTES if name not in _NOT_OPTIONAL)
+# `corner` goes with `offset`, and nothing can be done without the others.
+REPAIRS = tuple(name for name in _NOTES if name not in ("bins", "monitor", "corner"))
 
 
 @dataclass(frozen=True)
@@ -50,12 +49,11 @@ class Repair:
 
 
 def allowed_repairs(names: Sequence[str] | None) -> frozenset[str]:
-    """What `repairs=` allows: by default, all but `shadows`. `offset` brings `corner` with it."""
+    """What `repairs=` allows: by default, all but `shadows`."""
     names = ["default"] if names is None else [names] if isinstance(names, str) else names
     if unknown := [name for name in names if name not in ("default", *REPAIRS)]:
         raise DcnetError(f"There is no repair {unknown[0]!r}. Choose {', '.join(REPAIRS)}.")
-    allowed = {*names, *(set(REPAIRS) - {"shadows"} if "default" in names else ())}
-    return frozenset(allowed | {"corner"} if "offset" in allowed else allowed)
+    return frozenset({*names, *(set(REPAIRS) - {"shadows"} if "default" in names else ())})
 
 
 class Report:

@@ -1,138 +1,202 @@
 """Holds a repair against its last rival: that the readings are right, and the scene is unusual.
 
 Under Hadamard patterns, an offset is just what a point in the corner would give, and a spike is
-just what stripes would. The Gaussian model finds both unlikely, and knows neither that real scenes
-hold such things nor that light is never negative. So what only that model speaks for is looked at
-as a picture. If it could be a part of the scene, it stays, and becomes a doubt.
+just what stripes would. The Gaussian model finds both unlikely. It knows neither that detail comes
+in clusters, nor that light is never negative. So what only that model speaks for is looked at as a
+picture. If it could be a part of the scene, it stays, and becomes a doubt.
 """
+
+import math
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from dcnet.calibration import robust
 from dcnet.calibration.fit import BenchFit
 from dcnet.optics.layouts import PlusHalves, SingleMasks
 
 # In standard deviations.
-_CHANCE, _CLEAR = 3.5, 5.0
-# A feature can outshine the rest of a scene by this factor, and its own blurred skirt by the next.
+_CHANCE, _CLEAR, _CERTAIN = 3.5, 5.0, 10.0
+# A point can outshine the rest of a scene by this factor, and the detail beside it by the next.
 _BRIGHTER, _SHARPER = 1.5, 10.0
 # A picture from too few patterns rings below zero by up to this share of a feature's height.
-_RINGING = 0.35
-# A scene with so many values clear of the noise has no lone stripes so much stronger than the rest.
-_RICH, _LONE = 15, 2.5
+_RINGING, _RINGING_OF_STRIPES = 0.35, 0.85
+# Fewer patterns than this say too little of their own noise.
+_FEWEST = 64
+# In a scene with so many values clear of the noise, no few stripes stand so far above all others.
+_RICH, _FEW, _LONE = 15, 8, 2.5
 
 
 class Verdict:
     """Takes back from a fit whatever could be the scene's own.
 
+    Args:
+        doubted: changes to the light (frames, 1, R) that may be faults or the scene. It grows.
+        stated_noise: gives the variance (frames, 1) of a typical value, if the detector is known.
+
     Attributes:
-        kept: changes to the light (frames, 1, R) that may be faults, but were left in.
-        corner: (frames, 1, 1), for plus halves whose offset is no more than the all-on reading's
-            noise: the share of it that is that noise.
+        corner: (frames, 1), the share of plus halves' offset that is the all-on reading's own
+            noise. It is NaN where the offset is more than chance, and for other layouts.
     """
 
-    def __init__(self, fit: BenchFit, allowed: frozenset[str]) -> None:
-        self._fit, self._model, self.kept = fit, fit.model, list[np.ndarray]()
-        self.corner = np.zeros((len(fit.light), 1, 1))
-        self._noise: np.ndarray | None = None
-        if self._model.mimics_faults:
-            self._judge_spikes()
-            self._judge_terms("corner" in allowed)
-        if "offset" in allowed and isinstance(self._model.layout, SingleMasks):
-            self._lift()
+    def __init__(
+        self,
+        fit: BenchFit,
+        doubted: list[np.ndarray],
+        stated_noise: Callable[[], np.ndarray | None],
+    ) -> None:
+        self._fit, self._model, self._stated_noise = fit, fit.model, stated_noise
+        self.doubted = doubted
+
+    @cached_property
+    def _noise(self) -> np.ndarray:
+        """The variance (frames, 1) of a typical value."""
+        stated = self._stated_noise()
+        return self._model.noise(self._fit.light, self._fit.spent) if stated is None else stated
+
+    def _pixel_noise(self, pictures: np.ndarray) -> np.ndarray:
+        """The noise (frames, 1) of pictures (frames, 1, N), or their finest texture if more."""
+        directions = self._model.directions
+        probe = np.random.default_rng(0).normal(0, directions.profile**0.5)
+        texture = robust.spread(np.diff(pictures))[..., 0] / 2**0.5
+        return np.maximum(directions.scene(probe, 0).std() * np.sqrt(self._noise), texture)
 
     @property
-    def noise(self) -> np.ndarray:
-        """The variance (frames, 1, 1) of a typical value."""
-        if self._noise is None:
-            light, spent = self._fit.light[:, 0], self._fit.spent
-            spent = None if spent is None else spent[0, 0]
-            noise = self._model.noise(light, self._model.fit(light, spent), spent)
-            self._noise = noise[:, None, None]
-        return self._noise
+    def _is_complete(self) -> bool:
+        patterns = self._model.layout.patterns
+        return len(patterns) + 1 >= math.prod(patterns.shape)
 
-    def _pixel_noise(self, block: int = 1) -> np.ndarray:
-        probe = np.random.default_rng(0).normal(size=len(self._model.layout.patterns))
-        picture = self._model.directions.scene(probe * self._model.directions.profile**0.5, 0)
-        return picture.std() / block * np.sqrt(self.noise[..., 0])
+    def _pictures(self, change: np.ndarray) -> list[np.ndarray]:
+        """The pixels (frames, 1, N) of the repaired light, and of a change to it."""
+        return [self._model.picture(x).reshape(len(x), 1, -1) for x in (self._fit.light, change)]
 
     def _is_unproven(self, change: np.ndarray) -> np.ndarray:
         """Whether a change (frames, 1, R) shows in no number that a scene cannot reach."""
-        white = self._fit.weighing.whiten(change)[..., self._model.is_spare]
-        return change.any(-1) & (np.vecdot(white, white) < _CLEAR**2)
-
-    def _could_be_scene(self, change: np.ndarray) -> np.ndarray:
-        """Whether the picture (frames, 1) is possible and plausible with the change left in."""
-        rest, feature = (self._model.picture(x) for x in (self._fit.light, change))
-        cell = round((rest[0].size / len(self._model.layout.patterns)) ** 0.5)
-        around = functional.max_pool2d(torch.from_numpy(rest), 2 * cell + 1, 1, cell).numpy()
-        rest, feature, around = (x.reshape(len(x), 1, -1) for x in (rest, feature, around))
-        height, place = abs(feature).max(-1), abs(feature).argmax(-1, keepdims=True)
-        floor = np.minimum(rest.min(-1), -_CLEAR * self._pixel_noise()) - _RINGING * height
-        skirt = np.take_along_axis(around, place, -1)[..., 0] - 3 * rest.mean(-1)
-        skirt = (skirt - _CHANCE * self._pixel_noise()).clip(min=0)
-        is_all_there_is = rest.sum(-1) < 2 * _CLEAR * np.sqrt(self.noise[..., 0])
-        is_modest = height < _BRIGHTER * rest.max(-1) + _SHARPER * skirt
-        return ((rest + feature).min(-1) > floor) & (is_modest | is_all_there_is)
-
-    def _judge_spikes(self) -> None:
-        fit, outliers = self._fit, self._fit.outliers
-        if self._model.layout.constant_sum or not outliers.flagged.any():
-            return
-        change = fit.excess * outliers.flagged
-        rotated = self._model.directions.rotate(self._model.values(fit.light))
-        is_rich = (np.square(rotated) > 9 * self.noise).sum(-1) >= _RICH
-        mildest = outliers.surprise.min(-1, where=outliers.flagged, initial=np.inf)
-        is_lone = mildest > _LONE * outliers.surprise.max(-1, where=~outliers.flagged, initial=0)
-        is_lone &= outliers.flagged.mean(-1) < 0.03
-        stays = self._is_unproven(change) & ~(is_rich & is_lone) & self._could_be_scene(change)
-        outliers.flagged = outliers.flagged & ~stays[..., None]
-        self._keep(change * stays[..., None])
-
-    def _judge_terms(self, may_move_corner: bool) -> None:
-        fit = self._fit
-        names = np.array(
-            [
-                t.name
-                for t, s in zip(fit.terms, fit.spans, strict=True)
-                for _ in range(s.stop - s.start)
-            ]
-            + ["dark"]
-        )
-        is_offset, is_other = names == "offset", ~np.isin(names, ["offset", "dark"])
-        if isinstance(self._model.layout, PlusHalves) and is_offset.any():
-            # The flat reading has twice the others' light, and counts once where they count twice.
-            own = self.noise / 2
-            both = own + np.square(fit.weighing.fit.offset_error)[..., None]
-            is_chance = np.square(fit.amounts[:, None, :1]) < _CHANCE**2 * both
-            self.corner = np.where(is_chance, own / both * may_move_corner + 1e-100, 0)
-        for judged in (is_offset | is_other, is_other, is_offset):
-            amounts = fit.amounts * judged
-            amounts[:, 0] *= self.corner[:, 0, 0] == 0
-            if (
-                amounts.any()
-                and (stays := self._is_unproven(change := amounts[:, None] @ fit.effects)).any()
-            ):
-                stays &= self._could_be_scene(change)
-                fit.amounts = fit.amounts - amounts * stays
-                self._keep(change * stays[..., None])
+        white = self._fit.linear.weighing.whiten(change)[..., self._model.is_spare]
+        return change.any(-1) & (np.vecdot(white, white) < _CLEAR**2) & self._model.mimics_faults
 
     def _keep(self, change: np.ndarray) -> None:
         if change.any():
-            self.kept.append(change)
-            self._fit.light, self._noise = self._fit.light + change, None
+            self.doubted.append(change)
+            self._fit.light = self._fit.light + change
+
+    def _clears_spikes(self) -> bool:
+        """Clear the outliers that could be stripes. Returns whether the run then has none.
+
+        A run with outliers is fitted alone, so there is one frame.
+        """
+        fit, outliers = self._fit, self._fit.outliers
+        if self._model.layout.constant_sum or not outliers.flagged.any():
+            return False
+        if not self._is_unproven(change := fit.excess * outliers.flagged).all():
+            return False
+        rest, stripes = self._pictures(change)
+        without, within = (np.quantile(picture, 0.05) for picture in (rest, rest + stripes))
+        black, height = -_CHANCE * self._pixel_noise(rest).item(), float(stripes.std())
+        ranked = np.sort(outliers.surprise.ravel())[::-1][: min(_FEW, outliers.flagged.sum()) + 1]
+        rotated = self._model.directions.rotate(self._model.values(fit.light))
+        are_lone = (ranked[:-1] > _LONE * ranked[1:]).any() and outliers.flagged.sum() < 2 * _FEW
+        are_lone &= (np.square(rotated) > _CHANCE**2 * self._noise).sum() >= _RICH
+        # Stripes that belong to a scene fit into its light. Spikes darken its darkest parts.
+        ringing = _RINGING if self._is_complete else _RINGING_OF_STRIPES
+        are_spikes = within < without - _RINGING * height and (
+            within < black - ringing * height
+            or (are_lone and without > black and not black < within < 0)
+        )
+        doubted = outliers.flagged & (outliers.surprise < (_CERTAIN if are_spikes else np.inf))
+        outliers.flagged = outliers.flagged & ~doubted
+        self._keep(change * doubted * (outliers.surprise > _CERTAIN))
+        fit.light = fit.light + change * doubted * (outliers.surprise <= _CERTAIN)
+        return not outliers.flagged.any()
+
+    def _detail_at(self, change: np.ndarray) -> list[np.ndarray]:
+        """Powers (frames, 1): the change's peak, the detail around it, and around its mirror images.
+
+        All are in units of the detail that the Gaussian model expects everywhere.
+        """
+        model, fit = self._model, self._fit
+        white = fit.linear.weighing.whiten(np.concatenate([fit.light, change], 1))
+        power = torch.from_numpy(model.directions.picture(white[..., : model.seen])).square()
+        rest, feature = (power / (power[:, :1].mean((2, 3), keepdim=True) + 1e-200)).split(1, 1)
+        cell = round((rest[0].numel() / len(model.layout.patterns)) ** 0.5)
+        around = functional.max_pool2d(rest, 2 * cell + 1, 1, cell)
+        mirrored = torch.stack([around.flip(axes) for axes in ([2], [3], [2, 3])]).amin(0)
+        place = feature.flatten(2).argmax(-1, keepdim=True)
+        return [x.flatten(2).gather(-1, place)[..., 0].numpy() for x in (feature, around, mirrored)]
+
+    def _corner_share(self) -> np.ndarray:
+        fit = self._fit
+        if not (isinstance(self._model.layout, PlusHalves) and fit.named("offset").any()):
+            return np.full((len(fit.light), 1), np.nan)
+        # That reading has twice the others' light, and counts once where they count twice.
+        own, busy = self._noise / 2, np.maximum(*self._detail_at(fit.linear.effects[:, :1])[1:])
+        # Neighbours say little of a busy corner, or of one in a chart, whose stripes were kept.
+        error = fit.linear.weighing.fit.offset_error * (_CHANCE if self.doubted else 1)
+        both = own + error**2 * (1 + (busy / _CHANCE) ** 2)
+        if len(self._model.layout.patterns) < _FEWEST and self._stated_noise() is None:
+            own = 0 * own
+        limit = np.where(fit.expects_offset, _CHANCE / 2, _CHANCE)
+        return np.where(np.square(fit.amounts[:, :1]) < limit**2 * both, own / both, np.nan)
+
+    def rejected(self) -> set[str]:
+        """The repairs, other than the offset, without which the bench must be fitted again."""
+        if self._clears_spikes():
+            return {"spikes", "failed"}
+        fit = self._fit
+        is_other = ~fit.named("offset", "dark")
+        names = {term.name for term, span in fit.spans() if (fit.amounts * is_other)[:, span].any()}
+        # With the offset or without it, they may add up to a few points.
+        is_cleared = names and (self._clears(~fit.named("dark")) or self._clears(is_other))
+        return names if is_cleared else set()
+
+    def settle_offset(self) -> None:
+        """Decide between an offset, the all-on reading's noise, and a part of the scene."""
+        self.corner = self._corner_share()
+        self._clears(self._fit.named("offset") & np.isnan(self.corner))
+        self._lift()
+
+    def _clears(self, judged: np.ndarray) -> bool:
+        """Clear these θ if they could be points of light. Returns whether any frame's were."""
+        fit, amounts = self._fit, self._fit.amounts * judged
+        if not amounts.any():
+            return False
+        change = amounts[:, None] @ fit.linear.effects
+        if (stays := self._is_unproven(change)).any():
+            is_possible, doubt = self._as_points(change)
+            self.doubted.append(change * (doubt * (stays & ~is_possible))[..., None])
+            stays &= is_possible
+            fit.amounts = fit.amounts - amounts * stays
+            self._keep(change * stays[..., None])
+        return bool(stays.any())
+
+    def _as_points(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether a change is better left in as points of light; if not, the share of it in doubt."""
+        (rest, points), (peak, beside, _) = self._pictures(change), self._detail_at(change)
+        height = abs(points).max(-1)
+        floor = np.minimum(rest.min(-1), -_CLEAR * self._pixel_noise(rest)) - _RINGING * height
+        brightest = rest.max(-1).clip(min=0) / (height + 1e-100)
+        is_modest = (_BRIGHTER * brightest > 1) & ~self._fit.expects_offset
+        is_all_there_is = rest.sum(-1) < _CHANCE * np.sqrt(self._noise)
+        is_in_a_cluster = (beside > _CHANCE**2) & (peak < _SHARPER**2 * beside)
+        is_positive = (rest + points).min(-1) > floor
+        doubt = is_positive * (_SHARPER * brightest).clip(max=1) ** 2 / _CHANCE
+        return is_in_a_cluster | is_positive & (is_modest | is_all_there_is), doubt
 
     def _lift(self) -> None:
         """Where an offset only makes the picture brighter, make a partly negative one just black."""
         model, fit = self._model, self._fit
-        if model.likelihood.sees_offset or model.spares.unlit_count:
+        is_hidden = not (model.likelihood.sees_offset or model.spares.unlit_count)
+        if not (isinstance(model.layout, SingleMasks) and is_hidden and fit.named("offset").any()):
             return
         patterns, pictures = model.layout.patterns, model.picture(fit.light)
         parts = functional.adaptive_avg_pool2d(torch.from_numpy(pictures), 4).flatten(2).numpy()
-        ringing = 0.02 if len(patterns) + 1 >= pictures[0].size else _RINGING
+        ringing = 0.02 if self._is_complete else _RINGING
         if (is_negative := parts.min(-1) < -ringing * parts.max(-1)).any():
-            is_negative &= parts.min(-1) < -_CLEAR * self._pixel_noise(min(patterns.shape) // 4)
+            noise = self._pixel_noise(pictures.reshape(len(parts), 1, -1))
+            is_negative &= parts.min(-1) < -_CLEAR * noise / (min(patterns.shape) // 4)
             white = model.layout.shares.numpy().mean() * pictures[0].size
             offsets = white * np.quantile(pictures, 0.02, axis=(2, 3)) * is_negative
             fit.amounts[:, :1] += offsets

@@ -61,18 +61,20 @@ def lose_unread(readings: np.ndarray, layout: Layout) -> np.ndarray:
 
 def unwrap(readings: np.ndarray, layout: Layout) -> np.ndarray:
     """Add what a binary counter dropped when it passed its largest number and began again."""
-    counts, shares = np.zeros(len(readings)), layout.shares.numpy()
+    counts = np.zeros(len(readings))
     if readings.shape[1] == 1 and layout.shared_by_all and not layout.narrow:
         for frame, run in enumerate(readings[:, 0]):
-            if run.min() >= 0 and run.max() >= _SMALLEST_COUNTER / 4 and not (run % 1).any():
-                restored = _unwrapped(run, shares)
+            # Live frames of pairs are spared the search, if the all-on mask reads the most.
+            is_sound = layout.constant_sum and layout.all_on[run.argmax()]
+            if not is_sound and run.min() >= 0 and (run == run.round()).all():
+                restored = _unwrapped(run, layout)
                 counts[frame], run[:] = (restored != run).sum(), restored
     return counts
 
 
-def _unwrapped(run: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _unwrapped(run: np.ndarray, layout: Layout) -> np.ndarray:
     period = max(_SMALLEST_COUNTER, 1 << int(run.max()).bit_length())
-    is_on, is_off = shares > 1 - 1e-9, shares < 1e-9
+    is_on, is_off, shares = layout.all_on, layout.all_off, layout.shares.numpy()
     usual = ~(is_on | is_off)
     if (is_low := usual & (run < period / 2)).any() and (is_high := usual & ~is_low).any():
         # Wrapped, one cloud of readings is cut in two, at the very top and the very bottom.
@@ -120,7 +122,7 @@ def _are_negative(readings: np.ndarray, layout: Layout) -> np.ndarray:
     """Which frames (frames,) clearly hold less than no light. The flat pattern cannot."""
     if (place := layout.patterns.flat_place) is None:
         return np.zeros(len(readings), bool)
-    values = layout.values_of(readings.sum(1))
+    values = layout.values_of(readings.sum(1) if readings.shape[1] > 1 else readings[:, 0])
     if layout.masks_each == 1:
         # The offset of lone readings is unknown, so the flat pattern is held against the rest.
         values = values - robust.median(values)

@@ -33,8 +33,17 @@ class Term:
     shapes: np.ndarray
     sizes: np.ndarray
     power: int = 1
-    limits: tuple[float, float] = (-np.inf, np.inf)
+    limits: tuple[float, float] | None = None
     cost: float = COST
+
+    @property
+    def count(self) -> int:
+        return self.shapes.shape[-2]
+
+    @property
+    def stage(self) -> int:
+        """A fit tries the terms of a lower stage first."""
+        return {"carry_over": 1, "saturation": 2, "clipped": 2}.get(self.name, 0)
 
     @property
     def adds_light(self) -> bool:
@@ -56,13 +65,14 @@ def terms_of(layout: Layout, timed: bool, knows_dark: bool) -> tuple[Term, ...]:
     else:
         # What both halves hold cancels in their value. Halves that are not equal do not.
         terms = [Term("dark", steady, _CONSTANT, _CONSTANT, cost=2)] * bool(layout.shared_by_all)
-        halves = np.resize([0.5, -0.5] if layout.readings_each == 2 else [1.0], (1, count))
+        halves = np.resize([1.0, 0.0] if layout.readings_each == 2 else [1.0], (1, count))
+        if model.spares.unlit_count:
+            halves -= model.spares.of(halves)[1] / model.spares.per_dark
         terms += [Term("offset", "room", halves, 0.01 * _CONSTANT)] * (
             not isinstance(layout, PhaseSteps)
         )
 
-    has_references = model.spares.freedom > 0
-    if has_references or not model.mimics_faults:
+    if model.shows_detector:
         if timed:
             terms.append(
                 Term("carry_over", "carry_over", _CONSTANT, 0.2 * _CONSTANT, 0, (-0.5, 0.9))
@@ -75,8 +85,8 @@ def terms_of(layout: Layout, timed: bool, knows_dark: bool) -> tuple[Term, ...]:
             )
 
     # What changes slowly in a raster scan is its picture.
-    if timed and count >= _SHORTEST_RUN and (has_references or not layout.narrow):
-        curves, sizes = _curves(count, 6 if layout.constant_sum else 16)
+    if timed and count >= _SHORTEST_RUN and (model.spares.freedom or not layout.narrow):
+        curves, sizes = _curves(count, 6 if model.mimics_faults else 24)
         if layout.constant_sum or layout.masks_each == 1:
             terms.append(Term("drift", "source", curves, sizes, 0))
         if layout.masks_each == 1:
@@ -84,6 +94,13 @@ def terms_of(layout: Layout, timed: bool, knows_dark: bool) -> tuple[Term, ...]:
             curves, sizes = _curves(count, _SHADOWS)
             terms.append(Term("shadows", "room", curves[2:], 3 * sizes[1:, 2:]))
     return tuple(terms)
+
+
+def peak_term(readings: np.ndarray) -> Term:
+    """The rival of a smooth response: of readings (frames, 1, R), only the largest are off."""
+    at_peak = readings == np.fmax.reduce(readings, -1, keepdims=True)
+    at_peak &= at_peak.mean(-1, keepdims=True) < 0.5
+    return Term("clipped", "room", 1.0 * at_peak, 0.3 * _CONSTANT, cost=COST + 1)
 
 
 def _curves(count: int, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,13 +12,13 @@ from tqdm import tqdm
 from dcnet.datasets.images import ImageSet
 from dcnet.datasets.sources import Images, as_training_set
 from dcnet.errors import DcnetError
+from dcnet.model.dense import DensePrior
+from dcnet.model.files import Prior, load_prior, prior_file
+from dcnet.model.spectral import SpectralPrior
 from dcnet.optics import orders
 from dcnet.optics.bases import Basis, Shape, is_power_of_two
 from dcnet.optics.camera import Camera
 from dcnet.optics.patterns import Patterns
-from dcnet.model.dense import DensePrior
-from dcnet.model.files import Prior, load_prior, prior_file
-from dcnet.model.spectral import SpectralPrior
 from dcnet.runtime import CPU
 from dcnet.storage import as_hdf5, cached, code_digest, digest, open_hdf5, write_atomically
 

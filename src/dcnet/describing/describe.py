@@ -1,11 +1,15 @@
 """From a Recording, and what the user says, to a Camera that the readings belong to."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from dcnet.calibration.calibrate import mended_readings
 from dcnet.describing import causes, ties
 from dcnet.describing.arrangement import arrange
 from dcnet.describing.check import check_order
@@ -86,17 +90,8 @@ def describe(
     # A given Camera is used as it is, so that what has been prepared for it is used again.
     stated = given if isinstance(given, Camera) and not inverted else None
     may_stack &= recording.stated.readings != "pairs"
-    if known.masks is not None:
-        camera = _counted(stated or camera_of_masks(known, series, inverted), series)
-        found = _Found(camera, ("order",))
-        if check and series.usable >= FEWEST_READINGS:
-            check_masks(camera, series, math.prod(recording.values.shape[:2]))
-    elif not (known.steps or make_basis(known.basis or "walsh", (4, 4)).signed):
-        found = _Found(_counted(stated or camera_of_raster(known, series), series), ("order",))
-        if check and series.usable >= FEWEST_READINGS:
-            check_raster(found.camera, series)
-    else:
-        found = _of_named_basis(known, stated, series, may_stack, check)
+    find = partial(_find, known, stated, inverted, may_stack, math.prod(recording.values.shape[:2]))
+    found = _despite_the_bench(find, series, known) if check else find(series, False)
 
     camera = found.camera
     if camera.detector is None and known.gain is not None:
@@ -108,6 +103,52 @@ def describe(
         monitor = None if recording.monitor is None else recording.monitor[..., places]
         recording = replace(recording, values=recording.values[..., places], monitor=monitor)
     return Description(camera, recording, _origins(facts, known, found.assumed))
+
+
+def _despite_the_bench(
+    find: Callable[[Series, bool], _Found], series: Series, known: CameraFacts
+) -> _Found:
+    """A stated camera that fails the check is tried again, with the faults of its bench undone."""
+    try:
+        return find(series, True)
+    except DcnetError:
+        if known.order is not None or known.masks is not None:
+            with suppress(DcnetError):
+                found = find(series, False)
+                camera = found.camera.changed(**known.of_bench())
+                mended = (
+                    None
+                    if found.stacked
+                    else mended_readings(series.readings, camera, series.timed)
+                )
+                if mended is not None:
+                    again = find(Series(mended, series.timed, known.readings), True)
+                    if again.camera.key == found.camera.key:
+                        return found
+        raise
+
+
+def _find(
+    known: CameraFacts,
+    stated: Camera | None,
+    inverted: bool,
+    may_stack: bool,
+    summed: int,
+    series: Series,
+    check: bool,
+) -> _Found:
+    """`summed` is how many bins and frames each reading of the series is the sum of."""
+    if known.masks is not None:
+        camera = _counted(stated or camera_of_masks(known, series, inverted), series)
+        if check and series.usable >= FEWEST_READINGS:
+            check_masks(camera, series, summed)
+    elif not (known.steps or make_basis(known.basis or "walsh", (4, 4)).signed):
+        camera = _counted(stated or camera_of_raster(known, series), series)
+        if check and series.usable >= FEWEST_READINGS:
+            check_raster(camera, series)
+    else:
+        return _of_named_basis(known, stated, series, may_stack, check)
+    return _Found(camera, ("order",))
 
 
 def _of_named_basis(

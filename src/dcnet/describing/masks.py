@@ -78,16 +78,19 @@ def _cause(camera: Camera, series: Series, summed: int) -> str | None:
     model = likelihood_of(camera.layout.patterns)
     fit = model.fit(values)
     stated = 0 if fit.evidence[0] + _CHANCE > fit.evidence[-1] else -1
-    evidence, best = fit.evidence[stated], fit.evidence[:-1].argmax()
+    # A rival must be likelier than the stated readings, and not only less like noise.
+    evidence, of_noise = fit.evidence[stated], fit.evidence[0] + fit.misfit[0]
+    rivals = np.minimum(fit.evidence, of_noise - fit.misfit)
+    best = rivals[:-1].argmax()
     scatter = np.linalg.norm(model.directions.light) * values[stated].std()
     light = model.light(values, fit)[stated] / np.hypot(fit.offset_error[stated], scatter)
 
     needed = 1.5 * evidence + _CLEAR
     if series.timed:
-        slipped, place = _best_slip(camera, series.readings, evidence)
-        if slipped > max(needed, fit.evidence[best] + _CLEAR):
+        slipped, place = _best_slip(camera, series.readings, evidence, of_noise)
+        if slipped > max(needed, rivals[best] + _CLEAR):
             return causes.lost_reading(place)
-    if fit.evidence[best] > needed:
+    if rivals[best] > needed:
         return causes.out_of_step(lags[best])
     if light < -_SIGNIFICANT:
         return causes.INVERTED
@@ -107,7 +110,9 @@ def _values(camera: Camera, trials: np.ndarray) -> np.ndarray:
     return camera.layout.measure(torch.from_numpy(trials), Detector()).values.double().numpy()
 
 
-def _best_slip(camera: Camera, readings: np.ndarray, to_beat: float) -> tuple[float, int]:
+def _best_slip(
+    camera: Camera, readings: np.ndarray, to_beat: float, of_noise: float
+) -> tuple[float, int]:
     """The evidence that one reading was lost or doubled, and where, by ever finer search."""
     count, model = len(readings), likelihood_of(camera.layout.patterns)
     low, high, lags = 0, count - 1, [-1, 1]
@@ -115,7 +120,8 @@ def _best_slip(camera: Camera, readings: np.ndarray, to_beat: float) -> tuple[fl
         places = np.unique(np.linspace(low, high, _PLACES).astype(int)).tolist()
         slips = list(product(lags, places))
         trials = [np.r_[readings[:at], lagged(readings[at:], lag, count - at)] for lag, at in slips]
-        evidence = model.fit(_values(camera, np.stack(trials))).evidence
+        fit = model.fit(_values(camera, np.stack(trials)))
+        evidence = np.minimum(fit.evidence, of_noise - fit.misfit)
         lag, place = slips[evidence.argmax()]
         if high - low < _PLACES or evidence.max() < to_beat + _CHANCE:
             return float(evidence.max()), place

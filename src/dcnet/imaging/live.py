@@ -31,7 +31,9 @@ def _numpy_threads() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def calibrate_frames(readings: np.ndarray | Tensor, camera: Camera, bins: int = 1) -> Calibrated:
+def calibrate_frames(
+    readings: np.ndarray | Tensor, camera: Camera, bins: int = 1, with_doubt: bool = False
+) -> Calibrated:
     """The measurement (frames, bands, M) of readings (..., [bins,] R), each frame by itself."""
     values, count = as_numbers(readings), camera.reading_count
     if values.shape[-1:] != (count,) or not values.size:
@@ -41,7 +43,7 @@ def calibrate_frames(readings: np.ndarray | Tensor, camera: Camera, bins: int = 
     frames = Recording("frames", values.reshape(-1, bins, count), ("frames", "bins", "readings"))
     # NumPy's threads spin for a while after a product, on the cores that the method needs next.
     with _one_limit_at_a_time, _numpy_threads().limit(limits=1):
-        return calibrate(frames, camera, independent=True)
+        return calibrate(frames, camera, independent=True, with_doubt=with_doubt)
 
 
 def as_given(images: np.ndarray, readings: Array) -> Array:
@@ -111,10 +113,13 @@ class Reconstructor:
         return image, std
 
     def _reconstruct(self, readings: Array, with_std: bool) -> list[Array]:
-        calibrated = calibrate_frames(readings, self.camera)
+        calibrated = calibrate_frames(readings, self.camera, with_doubt=with_std)
         with torch.inference_mode(), expecting(math.inf):
             result = self.method(calibrated.measurement, self.thorough)
-        scale = result.intensity.numpy()[..., None, None] * calibrated.unit
-        images = [result.image, required(result.std, self.method)] if with_std else [result.image]
+        white = result.intensity.numpy()[..., None, None]
+        images = [result.image.numpy() * white]
+        if with_std:
+            variance = (required(result.std, self.method) * result.intensity[..., None, None]) ** 2
+            images.append(calibrated.with_doubt(variance).sqrt().numpy())
         shape = (*np.shape(readings)[:-1], *self.camera.shape)
-        return [as_given((image.numpy() * scale).reshape(shape), readings) for image in images]
+        return [as_given((image * calibrated.unit).reshape(shape), readings) for image in images]

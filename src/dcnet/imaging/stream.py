@@ -86,7 +86,7 @@ class Stream:
                 f"A stream takes one frame of shape {expected} at a time, not {values.shape}. "
                 "For spectra, give it bins=."
             )
-        calibrated = calibrate_frames(values, self.camera, self.bins)
+        calibrated = calibrate_frames(values, self.camera, self.bins, with_std)
         kept = calibrated.bands.kept
         if self._past is None or (kept != self._past.kept).any():
             self._past = _Past(Tracker(), calibrated.unit, kept)
@@ -97,7 +97,9 @@ class Stream:
 
         found = [estimate.scene]
         if with_std:
-            found.append(required(estimate.variance, self.method).sqrt())
+            ratio = (self._past.unit / calibrated.unit) ** 2
+            variance = ratio * required(estimate.variance, self.method)[None]
+            found.append((calibrated.with_doubt(variance)[0] / ratio).sqrt())
         # A bin that is unusable in this frame keeps its place, as NaN.
         images = torch.full((len(found), self.bins, *self.camera.shape), torch.nan)
         images[:, torch.from_numpy(kept)] = torch.stack(found) * self._past.unit

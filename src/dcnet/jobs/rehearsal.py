@@ -6,10 +6,10 @@ from torch import Tensor
 from dcnet.errors import DcnetError
 from dcnet.jobs.setup import Setup
 from dcnet.methods.base import Method
-from dcnet.optics.bases import Basis, Shape
-from dcnet.optics.simulation import Source, expose
 from dcnet.model.files import Prior
 from dcnet.model.spectral import SpectralPrior
+from dcnet.optics.bases import Basis, Shape
+from dcnet.optics.simulation import Source, expose
 from dcnet.runtime import expecting, seeded
 from dcnet.training.objective import make_loss
 

@@ -12,8 +12,8 @@ from dcnet.errors import DcnetError
 from dcnet.folders import OUTPUTS, claim, folder_name
 from dcnet.jobs.rehearsal import Rehearsal
 from dcnet.jobs.setup import Setup, open_images, plain, statistics_of
-from dcnet.optics import camera_file
 from dcnet.model.files import prior_file
+from dcnet.optics import camera_file
 from dcnet.scoring.evaluation import evaluate
 from dcnet.scoring.results import RESULTS, Results
 from dcnet.settings.runs import StatsSettings

@@ -17,13 +17,13 @@ from dcnet.folders import OUTPUTS, folder_name
 from dcnet.jobs.cameras import stated_facts
 from dcnet.methods.loading import MethodLoader, shipped_prior
 from dcnet.methods.registry import user_code
+from dcnet.model.dense import DensePrior
+from dcnet.model.files import Prior, load_prior
 from dcnet.optics.bases import Basis, Shape
 from dcnet.optics.camera import Camera, basis_of
 from dcnet.optics.facts import CameraFacts
 from dcnet.optics.orders import ORDERS, SCAN_ORDERS
 from dcnet.presets.validation import Section
-from dcnet.model.dense import DensePrior
-from dcnet.model.files import Prior, load_prior
 from dcnet.runtime import choose_device
 from dcnet.settings.runs import RunSettings, StatsSettings
 from dcnet.storage import code_digest, file_digest

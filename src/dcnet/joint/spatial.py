@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from dcnet.methods.loading import shipped_prior
-from dcnet.optics.patterns import Patterns
 from dcnet.model.bound import BoundPrior
+from dcnet.optics.patterns import Patterns
 
 _POWERS = torch.logspace(-6, 0.3, 39)
 

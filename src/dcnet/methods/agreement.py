@@ -13,8 +13,8 @@ from torch import Tensor
 from dcnet.methods.back_projection import BackProjection
 from dcnet.methods.filters import power
 from dcnet.methods.flicker import residual_image
-from dcnet.optics.measurement import Measurement
 from dcnet.model.solvers import Operator
+from dcnet.optics.measurement import Measurement
 
 # No reading is trusted beyond single precision: a variance, for a pattern of unit norm.
 _ROUNDING = 1e-13

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from dcnet.model.spectral import SpectralPrior, frequencies
 from dcnet.optics.bases import dct
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
-from dcnet.model.spectral import SpectralPrior, frequencies
 from dcnet.runtime import Constant, seeded
 
 # Octave edges, in cycles a pixel, over which the network is told how much was measured.

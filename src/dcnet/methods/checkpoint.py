@@ -15,11 +15,11 @@ import torch
 from dcnet.errors import DcnetError
 from dcnet.methods.base import Method
 from dcnet.methods.registry import Spec
+from dcnet.model.bound import BoundPrior
+from dcnet.model.files import bound_from_state
 from dcnet.optics.facts import CameraFacts
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.stored import patterns_from_state
-from dcnet.model.bound import BoundPrior
-from dcnet.model.files import bound_from_state
 from dcnet.storage import FORMAT_VERSION, DamagedFile, array_digest, check_version
 
 CHECKPOINT = "checkpoint.pt"

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from dcnet.methods.base import Estimator
 from dcnet.methods.chain import Chain, apply_network
 from dcnet.methods.linear import LinearStage
+from dcnet.model.bound import BoundPrior
+from dcnet.model.spectral import SpectralPrior
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.simulation import Exposure
-from dcnet.model.bound import BoundPrior
-from dcnet.model.spectral import SpectralPrior
 
 
 class EMNet(Chain):

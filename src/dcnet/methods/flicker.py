@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from dcnet.optics.measurement import Measurement
 from dcnet.model.bound import BoundPrior
 from dcnet.model.solvers import conjugate_gradients
+from dcnet.optics.measurement import Measurement
 
 # An estimate can be black where the scene is not, so this is added to its square.
 _DARKEST = 3e-3

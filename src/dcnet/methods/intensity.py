@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from dcnet.errors import DcnetError
+from dcnet.model.bound import BoundPrior
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
-from dcnet.model.bound import BoundPrior
 
 _RESCALINGS = 2
 # The largest of some thousand normal draws rarely passes this many standard deviations.

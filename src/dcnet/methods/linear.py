@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from dcnet.optics.measurement import Measurement
 from dcnet.model.bound import BoundPrior
+from dcnet.optics.measurement import Measurement
 
 LinearStage = Callable[[Measurement], Tensor]
 

@@ -14,14 +14,14 @@ from dcnet.methods.base import Method, Reconstruction
 from dcnet.methods.checkpoint import Checkpoint, without_import_paths
 from dcnet.methods.inference import Inference
 from dcnet.methods.registry import Builder, Spec, user_code
+from dcnet.model.bound import BoundPrior
+from dcnet.model.files import Prior, load_prior
+from dcnet.model.spectrum import smooth_prior
 from dcnet.optics.bases import Shape
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
 from dcnet.presets.packaged import names_in, packaged
 from dcnet.presets.protocol import Protocol
-from dcnet.model.bound import BoundPrior
-from dcnet.model.files import Prior, load_prior
-from dcnet.model.spectrum import smooth_prior
 from dcnet.runtime import CPU, derive_seed
 from dcnet.storage import digest
 

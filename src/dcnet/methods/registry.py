@@ -21,8 +21,8 @@ from dcnet.methods.plug_and_play import PlugAndPlay
 from dcnet.methods.tv import TotalVariation
 from dcnet.methods.unet import UNet
 from dcnet.methods.universal import Universal
-from dcnet.optics.patterns import Patterns
 from dcnet.model.bound import BoundPrior
+from dcnet.optics.patterns import Patterns
 from dcnet.storage import digest, file_digest
 
 Spec = Mapping[str, Any]

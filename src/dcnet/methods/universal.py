@@ -18,12 +18,12 @@ from dcnet.methods.intensity import Rescaled
 from dcnet.methods.modulated import ModulatedUNet
 from dcnet.methods.refiner import Refiner
 from dcnet.methods.views import VIEWS, View
+from dcnet.model.bound import BoundPrior
+from dcnet.model.spectral import SpectralPrior
+from dcnet.model.spectrum import PARAMETER_COUNT, fit_smooth_spectrum, smooth_prior
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.simulation import Exposure
-from dcnet.model.bound import BoundPrior
-from dcnet.model.spectrum import PARAMETER_COUNT, fit_smooth_spectrum, smooth_prior
-from dcnet.model.spectral import SpectralPrior
 
 # The second linear estimate assumes this share of the noise variance.
 _SHARPER = 1 / 8

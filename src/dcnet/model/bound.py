@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dcnet.model.solvers import EigenSolver, Operator, conjugate_gradients
 from dcnet.optics.bases import Solver
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
-from dcnet.model.solvers import EigenSolver, Operator, conjugate_gradients
 from dcnet.runtime import Constant, chunks, expected_workload
 
 # Past these sizes a decomposition takes longer than the iterations that it saves. Hadamard-like

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dcnet.optics.bases import Shape, make_basis
-from dcnet.optics.patterns import Patterns
 from dcnet.model.blocks import BlockMatrix, members
 from dcnet.model.bound import BoundPrior
 from dcnet.model.spectral import SpectralMoments, SpectralPrior
+from dcnet.optics.bases import Shape, make_basis
+from dcnet.optics.patterns import Patterns
 from dcnet.runtime import Constant
 
 _TILES = 8

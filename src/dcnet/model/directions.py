@@ -8,11 +8,11 @@ from typing import ClassVar
 import numpy as np
 import torch
 
+from dcnet.model.spectrum import power_law
 from dcnet.optics.aliases import grouped, responses
 from dcnet.optics.bases import dct
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.shifted import ShiftedBasis, as_if_periodic
-from dcnet.model.spectrum import power_law
 
 # A scene's power falls as frequency ** -slope. Photographs are near the middle one.
 SLOPES = np.linspace(-1, 5, 13)
@@ -64,6 +64,13 @@ class Directions:
         return flat * float(collected.mean()) / (flat @ flat or 1)
 
     @cached_property
+    def weakest(self) -> np.ndarray:
+        """The third of the values that a scene moves least; all, where the directions mix."""
+        if self.mixed:
+            return self.used
+        return self.used[self.strength[TYPICAL].argsort()[: len(self.used) // 3 + 1]]
+
+    @cached_property
     def _whitening(self) -> np.ndarray:
         return self.profile[self.used] ** -0.5
 
@@ -82,12 +89,13 @@ class Directions:
         return self.patterns.adjoint(torch.from_numpy(self.adjoint(rotated))).numpy()
 
     def diagonal(self, weights: np.ndarray) -> np.ndarray:
-        """The diagonal (..., M) of adjoint ∘ weigh ∘ rotate. Where directions mix, it is rough."""
+        """The diagonal (..., M) of adjoint ∘ weigh ∘ rotate, or for a fast transform its mean."""
         diagonal = np.zeros((*weights.shape[:-1], len(self.patterns)))
-        if self.mixed:
-            weights = (weights @ self.freedom / self.freedom.sum())[..., None]
-        diagonal[..., self.used] = weights * self._whitening**2
+        diagonal[..., self.used] = self._of_each_value(weights).clip(min=0) * self._whitening**2
         return diagonal
+
+    def _of_each_value(self, weights: np.ndarray) -> np.ndarray:
+        return (weights @ self.freedom / self.freedom.sum())[..., None] if self.mixed else weights
 
     def scene(self, values: np.ndarray, damping: float) -> np.ndarray:
         """The plain inverse (..., h, w) of values (..., M), or else the smoothest image with them.
@@ -146,6 +154,11 @@ class _Eigenvectors(Directions):
     def adjoint(self, rotated: np.ndarray) -> np.ndarray:
         reached, rest = np.split(rotated, [self.vectors.shape[1]], axis=-1)
         return super().adjoint(reached @ self.vectors.T + (rest if rest.size else 0))
+
+    def _of_each_value(self, weights: np.ndarray) -> np.ndarray:
+        reached, rest = np.split(weights, [self.vectors.shape[1]], axis=-1)
+        rest = rest[..., :1] if rest.size else 0
+        return np.einsum("ud,ud,...d->...u", self.vectors, self.vectors, reached - rest) + rest
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,13 @@ _TINY = 1e-100
 
 @dataclass(frozen=True)
 class Fit:
-    """The likeliest trial for each vector of values.
+    """The most probable trial for each vector of values.
 
     Attributes:
         evidence: (...,), its log-likelihood less that of pure noise, in nats. Values that belong
             to the patterns give tens to thousands, and others give less than about 5. It is the
             same for the negative of a scene.
+        misfit: (...,), its negative log-likelihood, which compares readings of one length.
         offset: (...,), what was added to every value; zero if it looks like the image's mean.
         offset_error: (...,), the standard deviation of `offset`; infinite in that case.
         is_tied: (...,), whether the spare readings agree with the values about the noise.
@@ -42,6 +43,7 @@ class Fit:
     """
 
     evidence: np.ndarray
+    misfit: np.ndarray
     offset: np.ndarray
     offset_error: np.ndarray
     is_tied: np.ndarray
@@ -123,13 +125,14 @@ class Likelihood:
             tied = ((freedom + more) * np.log(pooled) + log_volume - more * np.log(shown)) / 2
             is_tied = (noise > shown) | (tied < cost + _UNTIED)
             noise, cost = np.where(is_tied, pooled, noise), np.where(is_tied, tied, cost + _UNTIED)
-        best = cost.argmin(-1)
-        cost -= _at(cost, best)[..., None]
+        cost -= (misfit := cost.min(-1))[..., None]
+        # Where noise and a flat spectrum look alike, the likeliest trial may have no noise at all.
+        best = (cost + self._prior_cost - np.log(noise) / 2).argmin(-1)
         offset, error = np.zeros(best.shape), np.full(best.shape, np.inf)
         if self.sees_offset:
             offset = plain + _at(shifts, best)
             error = np.sqrt(_at(noise, best) / self._constant_energy[best])
-        return Fit(cost[..., -1], offset, error, _at(is_tied, best), best, noise, cost)
+        return Fit(cost[..., -1], misfit, offset, error, _at(is_tied, best), best, noise, cost)
 
     def light(self, values: np.ndarray, fit: Fit) -> np.ndarray:
         """The part of a typical value that the image's mean gives, (...,).

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from dcnet.optics.patterns import Patterns
 from dcnet.model.bound import BoundPrior
 from dcnet.model.dense import BoundDense, DensePrior
 from dcnet.model.spectral import BoundSpectral, SpectralPrior
+from dcnet.optics.patterns import Patterns
 from dcnet.storage import as_hdf5, open_hdf5
 
 Prior = DensePrior | SpectralPrior

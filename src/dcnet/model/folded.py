@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from dcnet.model.solvers import Operator
 from dcnet.optics import matrices
 from dcnet.optics.patterns import Patterns
-from dcnet.model.solvers import Operator
 from dcnet.runtime import Constant
 
 # Along each axis, for each parity.

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from dcnet.model.solvers import conjugate_gradients
 from dcnet.optics.bases import dct
 from dcnet.optics.patterns import Patterns
-from dcnet.model.solvers import conjugate_gradients
 from dcnet.runtime import Constant
 
 # Noiseless readings get this share of the strongest mode's variance, which damps unseen modes.

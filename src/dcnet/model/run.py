@@ -13,9 +13,14 @@ from dcnet.model.spares import Spares
 from dcnet.model.spectrum import typical_scene
 from dcnet.model.texture import noise_under_texture
 from dcnet.optics.layouts import Layout
+from dcnet.runtime import chunks
 
 # Noiseless readings still carry the rounding of float32, as a share of the largest.
 ROUNDING = 1e-5
+# Working on so many at a time keeps the temporary arrays small.
+_CACHED_PIXELS = 1 << 17
+# A noise that the readings reject by so many nats is ruled out, and the next factor is worth a note.
+_RULED_OUT, _EXCESS = 10.0, 1.2
 
 
 class RunModel:
@@ -51,30 +56,86 @@ class RunModel:
         values = self.layout.patterns.forward(typical_scene(self.layout.basis.shape)).numpy()
         return bool(np.corrcoef(values[1:], values[:-1])[0, 1] > 0.5)
 
+    @property
+    def shows_detector(self) -> bool:
+        """Whether the readings can tell a slow or bent detector from another scene."""
+        return bool(self.spares.freedom) or not self.mimics_faults
+
+    def flat_like(self, readings: np.ndarray, known: np.ndarray | bool = True) -> np.ndarray:
+        """The readings (..., R) of a flat scene that is as bright as the `known` ones show."""
+        shares = self.layout.shares.numpy()
+        level = readings.sum(-1, where=known, keepdims=True)
+        passed = (shares * known).sum(-1, keepdims=True)
+        return shares * level / np.where(passed > 0, passed, np.inf)
+
     def fit(self, readings: np.ndarray, lost: np.ndarray | None = None) -> Fit:
         """The scene's spectrum and the noise of each row of readings (..., R), all finite.
 
         Args:
             lost: (..., size), how much of each number's freedom went into filling in or fitting.
         """
-        spare = None
-        if self.spares.freedom:
-            spent = 0 if lost is None else lost[..., self.repeats].sum(-1)
-            freedom = np.maximum(self.spares.freedom - spent, 0.01)
-            spare = self.spares.noise(*self.spares.of(readings), freedom), freedom
+        spare = self._shown_by_spares(readings, lost) if self.spares.freedom else None
         lost = None if lost is None else lost[..., : self.seen]
         return self.likelihood.fit(self.values(readings), lost, spare)
 
-    def noise(self, readings: np.ndarray, fit: Fit, lost: np.ndarray | None = None) -> np.ndarray:
-        """The variance (rows,) of a typical value of readings (rows, R), given their `fit`."""
-        noise = self.likelihood.expected_noise(fit)
-        if (alone := ~fit.is_tied).any():
-            known = 1 - (0 if lost is None else lost[: self.seen].mean())
-            values = self.values(readings[alone])
-            noise[alone] = noise_under_texture(
-                self.likelihood, values, fit[alone], noise[alone], known
-            )
+    def _shown_by_spares(
+        self, readings: np.ndarray, lost: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The noise of a typical value as the repeats show it, and their degrees of freedom."""
+        spent = 0 if lost is None else lost[..., self.repeats].sum(-1)
+        freedom = np.maximum(self.spares.freedom - spent, 0.1)
+        return self.spares.noise(*self.spares.of(readings), freedom), freedom
+
+    def noise(self, readings: np.ndarray, lost: np.ndarray | None = None) -> np.ndarray:
+        """The variance (...,) of a typical value of readings (..., R), which share `lost`."""
+        rows, lost = (
+            readings.reshape(-1, readings.shape[-1]),
+            None if lost is None else lost.reshape(-1),
+        )
+        noise = np.empty(len(rows))
+        for part in chunks(len(rows), self.layout.basis.shape, _CACHED_PIXELS):
+            noise[part] = self._noise(rows[part], lost)
+        return noise.reshape(readings.shape[:-1])
+
+    def _noise(self, rows: np.ndarray, lost: np.ndarray | None) -> np.ndarray:
+        known = 1.0 if lost is None else 1 - lost[: self.seen].mean()
+        noise, values, left = np.empty(len(rows)), self.values(rows), np.ones(len(rows), bool)
+        if self.spares.in_sequence:
+            # Plus + minus scatters just as much as plus - minus, unless the lamp flickers. So the
+            # many sums settle it, if they fit under the power of the weakest patterns.
+            noise, freedom = self._shown_by_spares(rows, lost)
+            weakest = values[:, self.directions.weakest]
+            chance = np.exp(4 * (2 / freedom + 2 / weakest.shape[1]) ** 0.5)
+            left = noise > chance * np.square(weakest).mean(1) / known
+            left |= self.spares.correlation(self.spares.of(rows)[0]) > 0
+        if left.any():
+            fit, values = self.fit(rows[left], lost), values[left]
+            found = self.likelihood.expected_noise(fit)
+            if (alone := ~fit.is_tied).any():
+                found[alone] = noise_under_texture(
+                    self.likelihood, values[alone], fit[alone], found[alone], known
+                )
+            noise[left] = found
         return noise
+
+    def excess_noise(
+        self, rows: np.ndarray, lost: np.ndarray | None, stated: np.ndarray
+    ) -> np.ndarray:
+        """The factor (rows,) by which the noise is clearly more than `stated`; else 1."""
+        if self.spares.in_sequence:
+            shown, freedom = self._shown_by_spares(rows, None if lost is None else lost.reshape(-1))
+            least = shown * np.exp(-4 * (2 / freedom) ** 0.5)
+        else:
+            fit = self.fit(rows, None if lost is None else lost.reshape(-1))
+            least = fit.noises.min(-1, where=fit.cost < _RULED_OUT, initial=np.inf)
+        if not (is_more := (least > _EXCESS * stated) & (stated > 0)).any():
+            return np.ones_like(stated)
+        # Fine texture can pass for a floor of noise, but it leaves parts of the picture quiet.
+        noise = self.noise(rows, lost)
+        is_more &= (noise > _EXCESS * stated) & (
+            self.spares.in_sequence | (_EXCESS * noise > least)
+        )
+        return np.divide(noise, stated, out=np.ones_like(stated), where=is_more)
 
     def weighing(self, readings: np.ndarray, lost: np.ndarray | None, trusting: bool) -> "Weighing":
         """The weights that suit readings (frames, 1, R).
@@ -85,15 +146,18 @@ class RunModel:
         """
         fit, spares = self.fit(readings, lost), self.spares
         noise = np.maximum(fit.noise, (ROUNDING * abs(readings).max(-1)) ** 2 + 1e-90)[..., None]
-        correlation, of_repeats, of_unlit = 0 * noise, noise, noise
+        (repeats, unlit), correlation = spares.of(readings), 0 * noise
+        of_repeats = of_unlit = noise
         if not trusting:
-            repeats, unlit = spares.of(readings)
             correlation = spares.correlation(repeats)[..., None]
+        if spares.in_sequence or not trusting:
             energy = np.square(_decorrelated(repeats, correlation)).sum(-1, keepdims=True)
             of_repeats = np.maximum(noise, energy / max(1, spares.freedom))
-            if spares.unlit_count:
-                energy = unlit.var(-1, keepdims=True) * spares.unlit_count
-                of_unlit = (energy + 2 * noise) / (spares.unlit_count + 1)
+        if spares.in_sequence:
+            of_unlit = of_repeats
+        elif spares.unlit_count and not trusting:
+            energy = unlit.var(-1, keepdims=True) * spares.unlit_count
+            of_unlit = (energy + 2 * noise) / (spares.unlit_count + 1)
         return Weighing(
             self, fit, noise, self.likelihood.weights(fit), correlation, of_repeats, of_unlit
         )

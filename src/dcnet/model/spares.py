@@ -18,6 +18,7 @@ class Spares:
     Attributes:
         count, unlit_count: T and U.
         freedom: the degrees of freedom among the repeats.
+        per_dark: what a unit of dark level adds to an unlit reading.
         showings: how often a typical pattern is read.
         in_sequence: whether the repeats follow each other, so that slow noise correlates them.
     """
@@ -47,6 +48,7 @@ class Spares:
         self._sizes = np.bincount(self._groups)
         self.count, self.unlit_count = len(self._times), len(self._unlit_times)
         self.freedom = self.count - len(self._sizes)
+        self.per_dark = float(self._mixture.sum())
         self._brightness = 1.0 if self.in_sequence or not self.count else float(light.mean())
 
     def _extrapolate_to_no_light(self, layout: Layout) -> None:

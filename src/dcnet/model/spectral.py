@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dcnet.optics.bases import Basis, Shape, Solver, dct
-from dcnet.optics.patterns import Patterns
 from dcnet.model.bound import TOLERANCE, BoundPrior
 from dcnet.model.folded import FoldedGram
 from dcnet.model.pixel_solver import PixelSolver
 from dcnet.model.solvers import Operator
+from dcnet.optics.bases import Basis, Shape, Solver, dct
+from dcnet.optics.patterns import Patterns
 from dcnet.runtime import Constant
 
 # The largest image whose modes are worth decomposing, when masks outnumber its pixels.

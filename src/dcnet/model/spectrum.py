@@ -11,9 +11,9 @@ The angular terms hold the excess of horizontal and vertical edges. The paramete
 import torch
 from torch import Tensor
 
+from dcnet.model.spectral import SpectralPrior, frequencies
 from dcnet.optics.bases import Shape, dct
 from dcnet.runtime import seeded
-from dcnet.model.spectral import SpectralPrior, frequencies
 
 PARAMETER_COUNT = 8
 

@@ -104,6 +104,13 @@ class Bench:
         all_light = (light * self.whole).sum(-1)[..., None]
         return (light - self.leak * all_light) / (1 - self.leak)
 
+    def all_light(self, light: Series) -> Any:
+        """What `signal` needs of the whole scene's light (..., 1), from what ideal masks pass."""
+        if not self.leak:
+            return 0.0
+        passed = (1 - self.leak) * (light * self.whole).sum(-1)[..., None]
+        return passed / (1 - self.leak * self.whole.sum())
+
     def undo(self, readings: Series) -> Series:
         """The light that ideal masks would have passed of a steady source, from the readings."""
         light = self.received(self.hastened(readings - self.dark))
@@ -116,18 +123,17 @@ class Bench:
     def effects(self, light: np.ndarray) -> dict[str, Any]:
         """For each field, the leaky light (..., R) that a unit more of it would be mistaken for.
 
+        A unit of `source` is its own brightness.
+
         Args:
             light: what `undo` gives, without its noise.
         """
-        if self.leak:
-            all_light = (light * self.whole).sum(-1, keepdims=True) * (1 - self.leak)
-            all_light /= 1 - self.leak * self.whole.sum()
-        signal = self.signal(light, all_light if self.leak else 0.0)
+        signal = self.signal(light, self.all_light(light))
         received, earlier = self.received(signal), np.roll(self.slowed(signal), 1, -1)
         earlier[..., :1], is_first = self.before, np.arange(light.shape[-1]) == 0
         per_signal, kept = self.steepness(signal) / self.source, 1 - self.carry_over
         return {
-            "source": (received - self.room) / self.source**2,
+            "source": (received - self.room) / self.source,
             "room": 1 / self.source,
             "softness": -per_signal * signal * signal,
             "knee": -received * received * received / (2 * self.source),

@@ -80,6 +80,15 @@ class Layout(ABC):
         return self.record(self.light(white)).detach() / white.numel()
 
     @cached_property
+    def all_on(self) -> np.ndarray:
+        """Which readings (R,) are of a mask that is all on."""
+        return (self.shares - 1).abs().numpy() < 1e-9
+
+    @cached_property
+    def all_off(self) -> np.ndarray:
+        return self.shares.abs().numpy() < 1e-9
+
+    @cached_property
     def shared_by_all(self) -> float:
         """What a reading holds of light that every mask passes: 1, or 0 if it is a difference."""
         return float(self.record(torch.ones(self.masks_each, 1))[0])
@@ -89,7 +98,7 @@ class Layout(ABC):
 
         They are exact if a mask is all on, or if every pixel is on equally often.
         """
-        is_on = (self.shares - 1).abs() < 1e-9
+        is_on = torch.from_numpy(self.all_on)
         used = (is_on if is_on.any() and not self.constant_sum else torch.ones_like(is_on)).double()
         passed = used @ (self.shares + leak * (1 - self.shares))
         return used / passed if self.shared_by_all else 0 * used

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from dcnet.model.spectral import SpectralPrior
 from dcnet.optics.bases import make_basis
 from dcnet.optics.camera import Camera
 from dcnet.optics.orders import variance_order
@@ -15,7 +16,6 @@ from dcnet.optics.shifted import ShiftedBasis
 from dcnet.optics.stored import basis_file, read_shifted
 from dcnet.planning import design
 from dcnet.planning.light import Light
-from dcnet.model.spectral import SpectralPrior
 from dcnet.runtime import seeded
 from dcnet.storage import cached, digest, file_digest, write_atomically
 

@@ -14,6 +14,8 @@ from dcnet.datasets.sources import Images, as_grey
 from dcnet.errors import DcnetError
 from dcnet.folders import Folder
 from dcnet.methods.loading import MethodLoader, shipped_prior
+from dcnet.model.spectral import SpectralPrior
+from dcnet.model.spectrum import fit_smooth_spectrum, smooth_prior
 from dcnet.optics.bases import Shape, is_power_of_two
 from dcnet.optics.camera import Camera
 from dcnet.optics.detector import Detector
@@ -24,8 +26,6 @@ from dcnet.planning.scenes import representatives, typical_scenes
 from dcnet.planning.terms import Terms
 from dcnet.planning.trials import Simulator, Trial
 from dcnet.presets.validation import Section, Size, parse
-from dcnet.model.spectrum import fit_smooth_spectrum, smooth_prior
-from dcnet.model.spectral import SpectralPrior
 from dcnet.runtime import choose_device
 
 _SMALLEST_SIDE, _LARGEST_BUDGET = 8, 1e15

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from dcnet.datasets import photos
 from dcnet.datasets.images import resize
-from dcnet.optics.bases import Shape, dct
 from dcnet.model.spectral import frequencies
+from dcnet.optics.bases import Shape, dct
 
 # Enough for a mean PSNR to 0.02 dB, if the scenes are equally hard. A lab's images are not.
 _PIXELS_TRIED = 1 << 17

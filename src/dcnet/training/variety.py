@@ -16,6 +16,7 @@ from dcnet.datasets.images import at_size, flip_at_random
 from dcnet.datasets.statistics import order_by_variance
 from dcnet.errors import DcnetError
 from dcnet.methods.loading import shipped_prior
+from dcnet.model.spectral import SpectralPrior
 from dcnet.optics.bases import Shape, make_basis
 from dcnet.optics.camera import Camera
 from dcnet.optics.detector import Detector
@@ -23,7 +24,6 @@ from dcnet.optics.measurement import Measurement
 from dcnet.optics.orders import variance_order
 from dcnet.optics.simulation import Exposure, Source, expose
 from dcnet.presets.variety import Variety
-from dcnet.model.spectral import SpectralPrior
 from dcnet.runtime import derive_seed, to_device
 from dcnet.training.masks import FAMILIES
 from dcnet.training.task import Task
