@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 PAPER := table1 table2 table3 noiseless universal
 STUDIES := methods sampling bases design
 
-.PHONY: demo test lint tables figures bench spectral video set11 $(PAPER) $(STUDIES)
+.PHONY: demo test lint tables figures bench faults spectral video set11 $(PAPER) $(STUDIES)
 .NOTPARALLEL:
 
 demo: $(VENV)/.installed
@@ -33,6 +33,10 @@ spectral video set11: $(VENV)/.installed
 
 $(PAPER) $(STUDIES): $(VENV)/.installed
 	$(BIN)/dcnet-sweep experiment=$@ dataset=stl10 $(ARGS)
+
+# `make bench` times things, so experiment=bench goes by this name.
+faults: $(VENV)/.installed
+	$(BIN)/dcnet-sweep experiment=bench dataset=stl10 $(ARGS)
 
 figures: $(VENV)/.installed
 	$(BIN)/python scripts/figures.py dataset=stl10 $(ARGS)

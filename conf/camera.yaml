@@ -2,6 +2,7 @@
 defaults:
   - sampling: default
   - detector: unknown
+  - optics: ideal
   - _self_
 
 camera: null     # a camera.yaml, as written beside every result, export and plan

@@ -10,6 +10,7 @@ defaults:
 
 checkpoint: null   # a run folder; what you do not override comes from that run
 joint: all         # what bands and frames share: all, only the past of a clip, or none
+faults: told       # of the bench: told to the method, fitted as for a file, or ignored
 seed: 0            # of the noise
 
 hydra:

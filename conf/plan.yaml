@@ -1,5 +1,6 @@
 defaults:
   - detector: unknown
+  - optics: ideal
   - command
   - _self_
 

@@ -12,6 +12,7 @@ defaults:
 
 seed: 0       # of the test noise, and of the first training of each run
 joint: all    # what bands and frames share: all, only the past of a clip, or none
+faults: told  # of the bench: told to the method, fitted as for a file, or ignored
 label: null   # run only the run with this label
 plan: null    # run only the runs with this plan
 

@@ -7,12 +7,12 @@ import torch
 from support import BASES, patterns_of, randn, relative_error, scenes
 
 from dcnet import Measurement
-from dcnet.optics.bases import MatrixBasis, make_basis
-from dcnet.optics.patterns import Patterns
 from dcnet.model import bound
 from dcnet.model.dense import DensePrior
-from dcnet.model.spectrum import fit_smooth_spectrum, smooth_prior
 from dcnet.model.spectral import SpectralPrior
+from dcnet.model.spectrum import fit_smooth_spectrum, smooth_prior
+from dcnet.optics.bases import MatrixBasis, make_basis
+from dcnet.optics.patterns import Patterns
 
 IMAGES = scenes(1500)
 FLIPPED = torch.cat([IMAGES, IMAGES.flip(1), IMAGES.flip(2), IMAGES.flip(1, 2)])

@@ -14,7 +14,7 @@ from support import correlation, smooth_images
 
 import dcnet as package
 from dcnet.cli import plan as command
-from dcnet.planning import bench, design, scenes
+from dcnet.planning import design, mask_files, scenes
 
 SMALL = ["size=[8,16]", "budget=3000"]
 LAB = {"all_on": 9070, "exposure_ms": 2, "time_ms": 400, "gain": 1.6, "dark": 1070}
@@ -112,7 +112,7 @@ def test_the_forecast_and_the_gain_hold_on_photographs(reference_data):
 
 
 def test_masks_too_many_for_one_array_are_left_out_with_a_note(monkeypatch):
-    monkeypatch.setattr(bench, "_LARGEST_ARRAY", 100)
+    monkeypatch.setattr(mask_files, "_LARGEST_ARRAY", 100)
     (plan := package.plan(8, 1000, masks="walsh")).save("plan")
     assert "left out" in str(plan)
     assert [path.name for path in Path("plan").glob("[!.]*")] == ["camera.yaml"]

@@ -25,8 +25,8 @@ from dcnet.describing.arrangement import arrange
 from dcnet.imaging.materials import KnownSpectra
 from dcnet.jobs.export import order_table
 from dcnet.methods.checkpoint import Checkpoint
-from dcnet.optics.shifted import ShiftedBasis
 from dcnet.model.files import load_prior
+from dcnet.optics.shifted import ShiftedBasis
 from dcnet.readers.detect import read_recording
 from dcnet.scoring.results import Results
 

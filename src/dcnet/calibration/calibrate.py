@@ -9,11 +9,11 @@ import torch
 
 from dcnet.calibration import robust, screening
 from dcnet.calibration.bands import Bands, choose_bands
-from dcnet.calibration.frames import Run
 from dcnet.calibration.measure import Values, counted, estimated
 from dcnet.calibration.repairs import Repair, Report, allowed_repairs
+from dcnet.calibration.run import Run
 from dcnet.errors import DcnetError
-from dcnet.model.run import model_of
+from dcnet.model.readings import model_of
 from dcnet.optics.camera import Camera
 from dcnet.optics.layouts import SingleMasks
 from dcnet.optics.measurement import Measurement

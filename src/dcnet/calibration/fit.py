@@ -15,7 +15,7 @@ from dcnet.calibration.choice import Choice, Options
 from dcnet.calibration.linear import Linear
 from dcnet.calibration.outliers import Outliers
 from dcnet.calibration.terms import COST, Term, peak_term
-from dcnet.model.run import RunModel
+from dcnet.model.readings import RunModel
 from dcnet.optics.bench import Bench
 from dcnet.optics.layouts import PlusHalves
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dcnet.calibration.terms import Term
-from dcnet.model.run import RunModel
+from dcnet.model.readings import RunModel
 from dcnet.optics.bench import Bench
 
 # In standard deviations: what a fit needs of a term, and of an outlier, is well beyond these.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dcnet.calibration.terms import Term
-from dcnet.model.run import Weighing
+from dcnet.model.readings import Weighing
 from dcnet.optics.bench import Bench
 
 _RESPONSE = ("softness", "knee")

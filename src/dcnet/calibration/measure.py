@@ -7,7 +7,7 @@ import torch
 
 from dcnet.calibration.bands import Bands
 from dcnet.calibration.mending import Mended
-from dcnet.model.run import RunModel
+from dcnet.model.readings import RunModel
 from dcnet.optics.layouts import PlusHalves, SingleMasks
 from dcnet.runtime import chunks
 

@@ -108,18 +108,21 @@ class Mending:
                 )
         return amounts
 
-    def _move_corner(self, amounts: np.ndarray, share: np.ndarray) -> np.ndarray | float:
-        """Where an offset is the all-on reading's noise, that reading moves in place of all."""
-        if np.isnan(share).all():
+    def _move_corner(self, amounts: np.ndarray, shares: np.ndarray) -> np.ndarray | float:
+        """What of an offset is the all-on reading's noise moves that reading, in place of all."""
+        noise, dark = shares[..., None]
+        if (is_clear := np.isnan(noise)).all():
             return 0.0
         place = self.fit.model.layout.patterns.flat_place
-        moved = amounts[..., :1] * np.nan_to_num(share)[..., None]
-        amounts[..., :1] *= np.isnan(share)[..., None]
-        self.fit.amounts[:, :1] *= np.isnan(share)
-        self.amounts["corner"] = -moved.sum((1, 2))
-        moved = moved * (np.arange(self.readings.shape[-1]) == place)
-        self._doubted.append(moved.sum(1, keepdims=True) / 2)
-        return moved
+        moved = amounts[..., :1] * np.nan_to_num(noise)
+        self.amounts["corner"] = -(amounts[..., :1] * np.nan_to_num(noise + dark)).sum((1, 2))
+        amounts[..., :1] *= np.where(is_clear, 1, dark)
+        self.fit.amounts[:, :1] *= is_clear[:, 0]
+        # The move is right on average, and wrong by all of itself if the corner holds a point.
+        self._doubted.append(
+            self.fit.linear.effects[:, :1] * self.amounts["corner"][:, None, None] / 3
+        )
+        return moved * (np.arange(self.readings.shape[-1]) == place)
 
     def _size_of(self, name: str) -> np.ndarray:
         """The number (frames,) in a repair's note."""

@@ -5,7 +5,7 @@ import numpy as np
 from dcnet.calibration import robust
 from dcnet.calibration.choice import Choice
 from dcnet.calibration.linear import Linear
-from dcnet.model.run import ROUNDING, RunModel
+from dcnet.model.readings import ROUNDING, RunModel
 
 # In standard deviations. Chance does not give this, even in a million readings.
 _UNLIKELY = 6.0

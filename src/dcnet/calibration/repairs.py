@@ -25,7 +25,7 @@ _NOTES = {
     "background": "The level of the readings wandered by {:.3g}; that is subtracted.",
     "shadows": "Passing shadows of up to {:.3g} are subtracted.",
     "offset": "An offset of {:.3g} in every value is subtracted.",
-    "corner": "The all-on reading's own noise is taken out of pixel (0, 0), which moves by {:+.3g}.",
+    "corner": "Pixel (0, 0) holds the all-on reading's noise, and is moved by {:+.3g}.",
 }
 # `corner` goes with `offset`, and nothing can be done without the others.
 REPAIRS = tuple(name for name in _NOTES if name not in ("bins", "monitor", "corner"))

@@ -38,8 +38,8 @@ class Verdict:
         stated_noise: gives the variance (frames, 1) of a typical value, if the detector is known.
 
     Attributes:
-        corner: (frames, 1), the share of plus halves' offset that is the all-on reading's own
-            noise. It is NaN where the offset is more than chance, and for other layouts.
+        corner: (2, frames, 1), the shares of plus halves' offset that are the all-on reading's own
+            noise, and a dark level. NaN where the offset is more than chance, or for other layouts.
     """
 
     def __init__(
@@ -127,19 +127,20 @@ class Verdict:
         place = feature.flatten(2).argmax(-1, keepdim=True)
         return [x.flatten(2).gather(-1, place)[..., 0].numpy() for x in (feature, around, mirrored)]
 
-    def _corner_share(self) -> np.ndarray:
+    def _corner_shares(self) -> np.ndarray:
         fit = self._fit
         if not (isinstance(self._model.layout, PlusHalves) and fit.named("offset").any()):
-            return np.full((len(fit.light), 1), np.nan)
+            return np.full((2, len(fit.light), 1), np.nan)
         # That reading has twice the others' light, and counts once where they count twice.
         own, busy = self._noise / 2, np.maximum(*self._detail_at(fit.linear.effects[:, :1])[1:])
         # Neighbours say little of a busy corner, or of one in a chart, whose stripes were kept.
         error = fit.linear.weighing.fit.offset_error * (_CHANCE if self.doubted else 1)
-        both = own + error**2 * (1 + (busy / _CHANCE) ** 2)
+        both = own + np.square(error * busy / _CHANCE) + 1e-200
         if len(self._model.layout.patterns) < _FEWEST and self._stated_noise() is None:
             own = 0 * own
-        limit = np.where(fit.expects_offset, _CHANCE / 2, _CHANCE)
-        return np.where(np.square(fit.amounts[:, :1]) < limit**2 * both, own / both, np.nan)
+        squared = np.square(fit.amounts[:, :1]) / both
+        dark = fit.expects_offset * (1 - 1 / squared.clip(min=1))
+        return np.where(squared < _CHANCE**2, [(1 - dark) * own / both, dark], np.nan)
 
     def rejected(self) -> set[str]:
         """The repairs, other than the offset, without which the bench must be fitted again."""
@@ -154,8 +155,8 @@ class Verdict:
 
     def settle_offset(self) -> None:
         """Decide between an offset, the all-on reading's noise, and a part of the scene."""
-        self.corner = self._corner_share()
-        self._clears(self._fit.named("offset") & np.isnan(self.corner))
+        self.corner = self._corner_shares()
+        self._clears(self._fit.named("offset") & np.isnan(self.corner[0]))
         self._lift()
 
     def _clears(self, judged: np.ndarray) -> bool:

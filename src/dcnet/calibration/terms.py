@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dcnet.model.run import model_of
+from dcnet.model.readings import model_of
 from dcnet.optics.layouts import Layout, PhaseSteps
 
 # In nats: how much better a term must explain the readings, beyond the price of its own numbers.

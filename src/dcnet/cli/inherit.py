@@ -8,8 +8,8 @@ from dcnet.errors import DcnetError
 from dcnet.presets.validation import flatten, parse
 from dcnet.settings.runs import RunSettings
 
-_INHERITED = ("dataset", "sampling", "readings", "alpha", "detector", "protocol", "prior")
-_OF_THE_CAMERA = {"sampling", "readings", "detector"}
+_INHERITED = ("dataset", "sampling", "readings", "alpha", "detector", "optics", "protocol", "prior")
+_OF_THE_CAMERA = {"sampling", "readings", "detector", "optics"}
 _PHOTON_COUNTER = {"gain": 1, "dark": 0, "read_noise": 0}
 
 

@@ -14,15 +14,21 @@ def task(invocation: Invocation) -> None:
     from dcnet.folders import claim
     from dcnet.jobs.plan import PlanJob
     from dcnet.optics import camera_file
-    from dcnet.planning import bench
+    from dcnet.planning import mask_files
     from dcnet.reports.drawing import png
     from dcnet.reports.plan_figure import plan_figure
 
     mirrors, scale, offset = settings.mirrors, settings.scale, settings.offset
-    placement = bench.Placement.of(settings.size, mirrors, scale, offset) if mirrors else None
+    placement = mask_files.Placement.of(settings.size, mirrors, scale, offset) if mirrors else None
     job = PlanJob(settings)
     path = job.folder(invocation.parent)
-    outputs = bench.MASKS, f"{bench.FRAMES}/*", _SUMMARY, _FIGURE, *camera_file.FILE_PATTERNS
+    outputs = (
+        mask_files.MASKS,
+        f"{mask_files.FRAMES}/*",
+        _SUMMARY,
+        _FIGURE,
+        *camera_file.FILE_PATTERNS,
+    )
     with claim(path, job.record, *outputs) as folder:
         folder.reserve(*outputs)
         plan = job.plan()

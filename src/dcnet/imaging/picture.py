@@ -195,6 +195,10 @@ class Picture:
         order += f", ties by {facts.ties}" * bool(facts.ties) + ", transposed" * bool(
             facts.transposed
         )
+        excess = self.calibrated.excess
+        bench = {
+            k: "as given" if isinstance(v, list) else f"{v:g}" for k, v in facts.of_bench().items()
+        }
         summary = {
             "format": recording.format + f", {recording.passes} passes" * (recording.passes > 1),
             "trace": str(recording.segmentation or ""),
@@ -208,13 +212,15 @@ class Picture:
             * (camera.layout.mask_count % len(camera.patterns) > 0),
             "frames": str(self.frames) * (self.frames > 1),
             "bands": f"{self.bands}, from {bins} spectral bins" * (bins > 1),
+            "bench": ", ".join(f"{name} {value}" for name, value in bench.items()),
             "repairs": " ".join(repair.note for repair in self.repairs),
             "units": self.units,
             "materials": ", ".join(self.materials.names) if self.materials else "",
             "intensity": f"{self.intensity.max():.4g} for a white pixel"
             + " of the brightest band" * (self.bands > 1),
             "noise": f"{self.noise:.1%} of white, in the zero-filled inverse "
-            + ("(from the detector)" if in_photons else "(estimated from the readings)"),
+            + ("(from the detector)" if in_photons else "(estimated from the readings)")
+            + f"; {excess**0.5:.2g} times what its numbers explain" * (excess > 1),
             "method": self.method,
         }
         return {topic: text for topic, text in summary.items() if text}

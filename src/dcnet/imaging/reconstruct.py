@@ -15,6 +15,7 @@ from torch import Tensor
 from dcnet.calibration.calibrate import calibrate
 from dcnet.describing.describe import Description, describe
 from dcnet.errors import DcnetError
+from dcnet.imaging.explained import check_explained
 from dcnet.imaging.picture import Picture, Turn
 from dcnet.joint import reconstruct_jointly
 from dcnet.methods.loading import MethodLoader, Net
@@ -46,6 +47,7 @@ class _Choices(Section):
     flip: Literal["horizontal", "vertical"] | None
 
 
+@torch.no_grad()
 def reconstruct(
     readings: Readings,
     camera: Camera | CameraFacts | str | Path | None = None,
@@ -134,6 +136,7 @@ def reconstruct(
             calls, images_each = 1, frame_count
         with expecting(calls, images_each):
             result = reconstruct_jointly(net, measured)
+        check_explained(result, measured)
         calibrated = replace(calibrated, measurement=measured)
         return Picture.of(result, net.name, description, calibrated, Turn(rotate, flip))
 

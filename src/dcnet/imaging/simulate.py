@@ -18,6 +18,7 @@ from dcnet.presets.validation import parse
 from dcnet.runtime import seeded
 
 
+@torch.no_grad()
 def simulate(
     scene: np.ndarray | Tensor,
     camera: Camera | str | Path,

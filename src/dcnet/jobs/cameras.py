@@ -5,7 +5,7 @@ from pathlib import Path
 from dcnet.optics import camera_file
 from dcnet.optics.facts import CameraFacts
 from dcnet.readers.spas import read_calibration
-from dcnet.settings.camera import CameraSettings
+from dcnet.settings.camera import CameraSettings, bench_facts
 from dcnet.storage import digest, file_digest
 
 
@@ -30,6 +30,7 @@ def stated_facts(settings: CameraSettings, base: CameraFacts | None = None) -> C
         gain=gain,
         dark=dark,
         read_noise=read_noise,
+        **bench_facts(detector, settings.optics),
     )
     stored = camera_file.read(settings.camera) if settings.camera else base
     return (stored or CameraFacts()).overridden_by(typed)
@@ -43,6 +44,7 @@ def files_key(*paths: Path | str | None) -> str:
 def camera_files_key(settings: CameraSettings) -> str:
     """A name for the content of the files that describe the camera."""
     paths = [settings.sampling.matrix, settings.sampling.order, settings.detector.calibration]
+    paths += [settings.optics.blur] if isinstance(settings.optics.blur, Path) else []
     if settings.camera:
         paths += camera_file.paths(settings.camera)
     return files_key(*paths)

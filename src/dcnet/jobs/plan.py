@@ -11,12 +11,14 @@ from dcnet.datasets.images import Sources
 from dcnet.datasets.sources import open_sources
 from dcnet.errors import DcnetError
 from dcnet.folders import claim, folder_name
+from dcnet.jobs.cameras import files_key
 from dcnet.jobs.setup import plain
 from dcnet.methods.loading import MethodLoader
 from dcnet.optics import camera_file
 from dcnet.planning.plan import Plan, plan
 from dcnet.planning.terms import Terms
 from dcnet.presets.validation import parse
+from dcnet.settings.camera import bench_facts
 from dcnet.settings.experiment import Conditions
 from dcnet.settings.plan import PlanSettings
 from dcnet.settings.runs import RunSettings
@@ -46,6 +48,8 @@ class PlanJob:
     def record(self) -> dict[str, Any]:
         """The settings, and names for the content of the inputs."""
         inputs = {"images": self._sources and self._sources.content, **MethodLoader().inputs()}
+        if isinstance(blur := self.settings.optics.blur, Path):
+            inputs["blur"] = files_key(blur)
         inputs["version of dcnet"] = code_digest("planning")
         return {**plain(self.settings), "images": None, "inputs": inputs}
 
@@ -62,6 +66,7 @@ class PlanJob:
             gain=settings.detector.gain,
             dark=settings.detector.dark or 0.0,
             read_noise=settings.detector.read_noise or 0.0,
+            **bench_facts(settings.detector, settings.optics),
             images=self._images,
             masks=settings.masks,
             seed=settings.seed,
@@ -86,7 +91,7 @@ def planned_cameras(
         return [PlannedRun(run, test)]
     if test.alpha or test.photons:
         raise DcnetError("A run with plan= is tested at budgets only: use experiment.test.budget.")
-    shared = {key: plain(run)[key] for key in ("detector", "seed", "device")}
+    shared = {key: plain(run)[key] for key in ("detector", "optics", "seed", "device")}
     planned = []
     for budget in test.budget:
         own = {"size": run.dataset.size, "budget": budget, "masks": masks}

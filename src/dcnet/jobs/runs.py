@@ -92,6 +92,7 @@ def _score(setup: Setup, images: Tensor | Sources) -> Results:
         setup.camera,
         settings.alpha.mean,
         joint=settings.joint,
+        faults=settings.faults,
         spread=settings.alpha.spread,
         protocol=settings.protocol,
         seed=settings.seed,

@@ -4,11 +4,10 @@ import math
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from dcnet.errors import DcnetError
@@ -23,7 +22,7 @@ from dcnet.optics.layouts import LAYOUTS, Differences, Layout, PhaseSteps
 from dcnet.optics.orders import ORDERS, SCAN_ORDERS, fixed_order, scan_order
 from dcnet.optics.pattern_files import as_indices, as_masks, read_masks, read_order
 from dcnet.optics.patterns import Patterns
-from dcnet.presets.validation import CarryOver, Count, Leak, Ratio, Section, Size, parse
+from dcnet.presets.validation import CarryOver, Count, Leak, Ratio, Saturation, Section, Size, parse
 from dcnet.storage import Content, digest
 
 
@@ -35,7 +34,7 @@ class _Extent(Section):
 
 class _BenchNumbers(Section):
     carry_over: CarryOver | None
-    saturation: Annotated[float, Field(gt=0)] | None
+    saturation: Saturation | None
     leak: Leak | None
 
 
@@ -178,6 +177,10 @@ class Camera:
             unset.append("readings")
         kept = replace(self.facts, **dict.fromkeys(unset))
         return Camera(**kept.overridden_by(CameraFacts(**facts)).known())
+
+    def with_masks(self, **masks: Any) -> "Camera":
+        """This bench and detector, behind the masks that these arguments describe."""
+        return Camera(**masks, **self.facts.of_bench()).with_detector(self.detector)
 
     def with_detector(self, detector: Detector | None) -> "Camera":
         """The same masks, read by another detector or by an unknown one."""

@@ -1,6 +1,7 @@
 """Simulated exposures: light, masks and the detector's noise (the paper's Eq. 2)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -100,7 +101,13 @@ def measure(readings: Tensor, camera: Camera) -> Measurement:
     )
 
 
-def expose(images: Tensor, camera: Camera, source: Source, generator: torch.Generator) -> Exposure:
+def expose(
+    images: Tensor,
+    camera: Camera,
+    source: Source,
+    generator: torch.Generator,
+    measure: Callable[[Tensor, Camera], Measurement] = measure,
+) -> Exposure:
     """Measure `images` (..., h, w), on their device, with fresh noise."""
     readings, alpha = draw_readings(images, camera, source, generator)
     measured = measure(readings, camera)

@@ -1,7 +1,9 @@
 """The light that a plan has to work with, and what it makes of a reading."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from dcnet.errors import DcnetError
 from dcnet.optics.detector import Detector
@@ -19,6 +21,7 @@ class Light:
         scene: the sum of the scene's pixels, which is what an all-on mask passes at α = 1.
         room: the light that reaches the detector past the mirrors, as a share of `scene`.
         per_ms: the photons that a white pixel gives in a millisecond, if known.
+        bench: the stated `Camera` arguments of the bench, with any saturation in photons.
     """
 
     budget: float
@@ -27,6 +30,7 @@ class Light:
     room: float
     detector: Detector
     per_ms: float | None = None
+    bench: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, terms: Terms, detector: Detector | None, scene: float) -> "Light":
@@ -71,8 +75,10 @@ class Light:
         return read_noise**2 + self.alpha(masks) * self.room * self.scene
 
     def noise(self, masks: int, pixels: int) -> Noise:
+        """What masks are designed for. Light that leaks is as noisy as room light."""
         alpha = self.alpha(masks)
-        return Noise(self.scene / pixels / alpha, self.steady_variance(masks) / alpha**2)
+        leaked = alpha * self.bench.get("leak", 0) * self.scene
+        return Noise(self.scene / pixels / alpha, (self.steady_variance(masks) + leaked) / alpha**2)
 
     def counter(self, masks: int) -> Detector:
         """A photon counter as noisy as the detector and the room together."""

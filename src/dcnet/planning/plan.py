@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
@@ -19,7 +19,8 @@ from dcnet.model.spectrum import fit_smooth_spectrum, smooth_prior
 from dcnet.optics.bases import Shape, is_power_of_two
 from dcnet.optics.camera import Camera
 from dcnet.optics.detector import Detector
-from dcnet.planning import bench
+from dcnet.optics.facts import Spread
+from dcnet.planning import mask_files
 from dcnet.planning.families import FAMILIES, FEWEST_PATTERNS, Walsh
 from dcnet.planning.light import Light
 from dcnet.planning.scenes import representatives, typical_scenes
@@ -32,6 +33,10 @@ _SMALLEST_SIDE, _LARGEST_BUDGET = 8, 1e15
 # Pairs cancel drift and room light exactly, so other masks must be this far ahead, in dB.
 _WORTH_LEAVING_WALSH = 0.2
 _SIXTEEN_BITS = 65535
+# Unless told of the room light, a plan must hold its own in so much of it.
+_FEARED_ROOM = 0.3
+# A blur can leave a cosine no variance, and masks are designed from its logarithm.
+_FAINTEST = 1e-12
 
 
 class _Extent(Section):
@@ -77,7 +82,7 @@ class Plan:
 
     def masks(self) -> Iterator[np.ndarray]:
         """Each mask (h, w), as booleans, in the order to show them."""
-        return bench.each_mask(self.camera)
+        return mask_files.each_mask(self.camera)
 
     def save(
         self,
@@ -89,11 +94,11 @@ class Plan:
     ) -> None:
         """Write `camera.yaml` and `masks.npy`; with `mirrors` (width, height), `frames/` too."""
         folder = folder if isinstance(folder, Folder) else Folder(Path(folder).expanduser())
-        placement = mirrors and bench.Placement.of(self.camera.shape, mirrors, scale, offset)
+        placement = mirrors and mask_files.Placement.of(self.camera.shape, mirrors, scale, offset)
         if placement:
-            bench.write_frames(self.camera, placement, folder, frame_format)
-        if bench.fits_an_array(self.camera):
-            bench.write_array(self.camera, folder)
+            mask_files.write_frames(self.camera, placement, folder, frame_format)
+        if mask_files.fits_an_array(self.camera):
+            mask_files.write_array(self.camera, folder)
         # Last, so that a folder with a camera.yaml is complete.
         folder.write_all(self.camera.files())
 
@@ -134,6 +139,10 @@ def plan(
     gain: float | None = None,
     dark: float = 0.0,
     read_noise: float = 0.0,
+    carry_over: float | None = None,
+    saturation: float | None = None,
+    blur: Spread | None = None,
+    leak: float | None = None,
     full_scale: float | None = None,
     images: Images | None = None,
     masks: str = "best",
@@ -148,16 +157,17 @@ def plan(
         size: the side of the image, or (height, width): powers of two from 8 to 512.
         budget: the photons that one white pixel would give if it were on throughout.
         room: the light that reaches the detector past the mirrors, as a share of what the scene
-            gives through an all-on mask.
+            gives through an all-on mask. Unless it is given, the masks allow for 30%.
         all_on, all_off: a reading of a typical scene with every mirror on, and one with every
             mirror off, which gives the room light. Both were exposed for `exposure_ms`.
         time_ms, switch_ms: the time allowed for one image, and the time lost before each mask.
         gain, dark, read_noise: the detector, as for `Camera`. Without a gain, the plan is for a
             photon counter, and its camera leaves the units to be estimated from the readings.
+        carry_over, saturation, blur, leak: the bench, as for `Camera`.
         full_scale: the reading at which the detector clips; 65535 if a gain is given.
         images: scenes (K, H, W) like those to come. By default, everyday photographs.
-        masks: `designed`, `compact`, `walsh`, `raster` or `random`. `best` chooses among the first
-            three, and considers `compact` only if the detector and the room light are stated.
+        masks: `designed`, `compact`, `walsh`, `raster` or `random`. `best` chooses between
+            `designed` and `walsh`.
     """
     terms = parse(Terms, {
         "budget": budget, "room": room, "all_on": all_on, "all_off": all_off,
@@ -169,8 +179,13 @@ def plan(
     shape, detector = _shape(size), Detector.stated(gain, dark, read_noise)
     own = None if images is None else at_size(as_grey(images), shape, "bilinear")
     prior = _prior(own, shape)
+    stated = Camera(shape, M=1, carry_over=carry_over, saturation=saturation, blur=blur, leak=leak)
+    bench = stated.facts.of_bench()
+    in_photons = {"saturation": saturation / (gain or 1)} if saturation else {}
     light = Light.of(terms, detector, scene=prior.grey * math.prod(shape))
-    pairs = Walsh(prior, light, seed)
+    light = replace(light, bench=bench | in_photons)
+    seen = SpectralPrior(prior.grey, stated.patterns.blurred_spectrum(prior.spectrum) + _FAINTEST)
+    pairs = Walsh(seen if "blur" in bench else prior, light, seed)
     _check_time(pairs)
 
     scenes = typical_scenes(shape) if own is None else representatives(own)
@@ -178,21 +193,23 @@ def plan(
     chosen = walsh = simulator.best(pairs, pairs.suggested_count())
     notes = []
     if masks != "walsh":
-        # Compact masks pass so little light that any noise that the user left out would ruin them.
-        knows_noise = detector is not None and (room is not None or all_off is not None)
-        names = ["designed", "compact"][: 1 + knows_noise] if masks == "best" else [masks]
-        families = [FAMILIES[name](prior, light, seed) for name in names]
-        pairs_shown = len(walsh.camera.patterns)
-        trials = [simulator.best(family, family.appetite * pairs_shown) for family in families]
-        chosen = max(trials, key=lambda trial: trial.psnr)
-    if masks == "best" and chosen.psnr < walsh.psnr + _WORTH_LEAVING_WALSH:
-        notes.append(
-            f"Walsh pairs are as good here as designed masks, which give {chosen.psnr:.1f} dB."
-        )
-        chosen = walsh
+        knows_room = room is not None or all_off is not None or masks not in ("best", "designed")
+        feared = light if knows_room else replace(light, room=_FEARED_ROOM)
+        family = FAMILIES["designed" if masks == "best" else masks](pairs.prior, feared, seed)
+        chosen = wary = simulator.best(family, family.appetite * len(walsh.camera.patterns))
+        if not knows_room:
+            chosen = simulator.trial(family.name, wary.camera, light)
+        if masks == "best":
+            rival = walsh if knows_room else simulator.trial(walsh.family, walsh.camera, feared)
+            if chosen.psnr < walsh.psnr + _WORTH_LEAVING_WALSH or wary.psnr < rival.psnr:
+                notes.append(
+                    f"Walsh pairs are as good here as designed masks, which give {chosen.psnr:.1f} dB"
+                    + ("." if knows_room else ", or less in room light.")
+                )
+                chosen = walsh
     notes += _warnings(chosen, light, terms.full_scale)
-    camera = chosen.camera.with_detector(detector)
-    return Plan(camera, chosen, walsh, prior, light, tuple(notes), simulator)
+    camera = (chosen.camera.changed(**bench) if bench else chosen.camera).with_detector(detector)
+    return Plan(camera, chosen, walsh, pairs.prior, light, tuple(notes), simulator)
 
 
 def _shape(size: int | tuple[int, int]) -> Shape:
@@ -247,9 +264,9 @@ def _warnings(chosen: Trial, light: Light, full_scale: float | None) -> list[str
             f"{brightest:,.0f}, and full_scale is {full_scale:,.0f}. Split each exposure into at "
             f"least {reads} reads and add them, or plan for less light."
         )
-    if not bench.fits_an_array(chosen.camera):
+    if not mask_files.fits_an_array(chosen.camera):
         notes.append(
-            f"{bench.MASKS} would take {bench.array_bytes(chosen.camera) / 1e9:.1f} GB and is left "
+            f"{mask_files.MASKS} would take {mask_files.array_bytes(chosen.camera) / 1e9:.1f} GB and is left "
             "out. mirrors= writes the masks one by one."
         )
     return notes

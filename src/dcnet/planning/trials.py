@@ -51,7 +51,8 @@ class Simulator:
     def trial(self, family: str, camera: Camera, light: Light, quick: bool = False) -> Trial:
         """Expose the scenes through `camera` for the whole budget, and reconstruct them."""
         scenes, masks = self._few if quick else self.scenes, camera.layout.mask_count
-        alpha, noisy = light.alpha(masks), camera.with_detector(light.counter(masks))
+        noisy = camera.changed(**light.bench) if light.bench else camera
+        alpha, noisy = light.alpha(masks), noisy.with_detector(light.counter(masks))
         exposure = expose(scenes, noisy, Source(alpha), seeded(self.seed, "simulator"))
         # Designed masks take so many iterations that a few scenes repay a decomposition.
         with expecting(1, 4 * len(scenes)):

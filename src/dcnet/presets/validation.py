@@ -34,6 +34,7 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Ratio = Annotated[float, Field(gt=0, le=1)]
 CarryOver = Annotated[float, Field(ge=0, le=0.9)]
+Saturation = Annotated[float, Field(gt=0)]
 Leak = Annotated[float, Field(ge=0, le=0.5)]
 Levels = Annotated[
     list[Annotated[float, Field(gt=0)]], BeforeValidator(as_list), Field(min_length=1)

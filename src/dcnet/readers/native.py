@@ -8,7 +8,7 @@ import numpy as np
 from dcnet.files.arrays import list_arrays
 from dcnet.files.stored import reading
 from dcnet.optics.camera import Camera
-from dcnet.optics.facts import CameraFacts
+from dcnet.optics.facts import BENCH_FACTS, CameraFacts
 from dcnet.readers.recording import MOST_READINGS, Recording, interleaved
 from dcnet.storage import as_hdf5, open_hdf5
 
@@ -31,7 +31,8 @@ def content(
     arrays |= {"indices": camera.layout.sequence.numpy(), "truth": truth}
     if wavelengths is not None:
         arrays["wavelengths"] = wavelengths
-    attributes = {name: facts[name] for name in ("readings", "steps", *_DETECTOR) if name in facts}
+    stored = "readings", "steps", *_DETECTOR, *BENCH_FACTS
+    attributes = {name: facts[name] for name in stored if name in facts}
     return as_hdf5(arrays, {"shape": camera.shape, "basis": camera.layout.basis.name, **attributes})
 
 
@@ -65,6 +66,7 @@ def read(path: Path) -> Recording:
             readings="pairs" if "plus" in arrays else attributes.get("readings"),
             steps=int(attributes.get("steps", 0)) or None,
             **{name: attributes.get(name, 0.0) for name in _DETECTOR if is_calibrated},
+            **{name: attributes[name] for name in BENCH_FACTS if name in attributes},
         )
         return Recording(
             "dcnet readings",

@@ -24,6 +24,7 @@ from dcnet.optics.simulation import Exposure, Source, expose
 from dcnet.presets.protocol import Light, Protocol
 from dcnet.presets.validation import parse
 from dcnet.runtime import choose_device, seeded
+from dcnet.scoring.faults import Faults, as_told, measuring
 from dcnet.scoring.metrics import Z90, on_truth_scale, peak_of, psnr, spectral_angle, ssim
 from dcnet.scoring.results import SCORES, Results
 
@@ -40,6 +41,7 @@ def evaluate(
     *,
     kind: Literal["grey", "colour", "cubes", "clips"] = "grey",
     joint: Joint = "all",
+    faults: Faults = "told",
     spread: float = 0.5,
     protocol: str | Protocol = "physical",
     prior: Images | str | Path | None = None,
@@ -55,6 +57,8 @@ def evaluate(
         kind: `grey` scores the images in grey. The others take a list of colour images (H, W, 3),
             of cubes (bands, H, W) or of clips (frames, H, W). α is then shared among the bands.
         joint: what bands and frames share: `all`, only the `past` of a clip, or `none`.
+        faults: whether the method is `told` the camera's bench; or carry-over and saturation are
+            `fitted`, as for a file; or the whole bench is `ignored`.
         alpha, spread: the photons that a white pixel gives, at each level to score, and their
             relative standard deviation from image to image.
         prior: for a method that needs one: training images, or a `stats.h5`. By default, the
@@ -68,13 +72,15 @@ def evaluate(
     sources, stacks = _test_scenes(images, kind, camera)
     if joint not in get_args(Joint):
         raise DcnetError(f"joint must be all, past or none, not {joint!r}.")
+    if faults not in get_args(Faults):
+        raise DcnetError(f"faults must be told, fitted or ignored, not {faults!r}.")
     if stacks and (protocol.flickers or protocol.scored_on != "photons" or protocol.peak != "one"):
         raise DcnetError("Colour images, cubes and clips are scored under protocol=physical.")
     light = parse(Light, {"mean": np.asarray(alpha).tolist(), "spread": spread}, "alpha.")
     if not isinstance(model, MethodLoader):
         prior_source = _prior_source(prior, protocol)
         model = MethodLoader(model, None, prior_source, protocol, choose_device(device))
-    method = model.ready(camera.patterns)
+    method = model.ready(as_told(camera, faults).patterns)
     if model.stored and prior is not None:
         raise DcnetError("A prior is for the linear methods; a network carries its own.")
     if method.trained_patterns and len(method.trained_patterns) < len(camera.patterns):
@@ -86,7 +92,18 @@ def evaluate(
         raise DcnetError("There are no test images.")
     if (seen := method.has_seen(sources)).all():
         raise DcnetError("The network was trained on every one of these test images.")
-    return score(model, sources, camera, light, protocol, seed, seen, stacks=stacks, joint=joint)
+    return score(
+        model,
+        sources,
+        camera,
+        light,
+        protocol,
+        seed,
+        seen,
+        stacks=stacks,
+        joint=joint,
+        faults=faults,
+    )
 
 
 def _test_scenes(
@@ -118,6 +135,7 @@ def score(
     thorough: bool = True,
     stacks: Sequence[Tensor] = (),
     joint: Joint = "all",
+    faults: Faults = "told",
 ) -> Results:
     """Score `method` on the uint8 images `sources` (K, H, W), at each level of `light`.
 
@@ -127,6 +145,10 @@ def score(
     """
     size, levels = 1 if stacks else block_size(camera.shape), light.mean
     reconstruct: Reconstruct = partial(method, thorough=thorough)
+    exposed, patterns = (
+        partial(expose, measure=measuring(camera, faults)),
+        as_told(camera, faults).patterns,
+    )
     if stacks and joint != "none":
         reconstruct = partial(reconstruct_jointly, reconstruct, past_only=joint == "past")
     kept = torch.ones(len(sources), dtype=torch.bool) if left_out is None else ~left_out
@@ -144,12 +166,11 @@ def score(
             seeded(seed, "evaluation", block),
         )
         if stacks:
-            exposure = _expose_stack(
-                stack_at(stacks[block], camera.shape, protocol.resize), camera, source, noise
-            )
+            stack = stack_at(stacks[block], camera.shape, protocol.resize)
+            exposure = exposed(stack, camera, _lighting(stack, source, noise), noise)
         else:
             scenes = at_size(sources[part], camera.shape, protocol.resize)
-            exposure = expose(scenes, camera, source, noise)[kept[part]]
+            exposure = exposed(scenes, camera, source, noise)[kept[part]]
         if not filled and not stacks:
             reconstruct(exposure.measurement[:1])  # First use decomposes, and is not timed.
         started = time.perf_counter()
@@ -176,7 +197,7 @@ def score(
         examples=torch.stack([torch.stack(level) for level in examples]).numpy(),
         facts={
             "patterns": len(camera.patterns),
-            "parameters": sum(p.numel() for p in method.ready(camera.patterns).parameters()),
+            "parameters": sum(p.numel() for p in method.ready(patterns).parameters()),
             "seconds_per_image": seconds / filled,
             "left_out": int((~kept).sum()),
         },
@@ -184,13 +205,11 @@ def score(
     )
 
 
-def _expose_stack(
-    stack: Tensor, camera: Camera, source: Source, generator: torch.Generator
-) -> Exposure:
+def _lighting(stack: Tensor, source: Source, generator: torch.Generator) -> Source:
     """One draw of α lights every frame of `stack` (frames, bands, h, w), shared by its bands."""
-    if not source.noiseless:
-        source = Source(source.draw(stack[0, 0], generator) / stack.shape[1])
-    return expose(stack, camera, source, generator)
+    if source.noiseless:
+        return source
+    return Source(source.draw(stack[0, 0], generator) / stack.shape[1])
 
 
 def _scores(

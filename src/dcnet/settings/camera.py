@@ -1,10 +1,21 @@
 """The keys that describe a camera. Every command has the same ones."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from dcnet.presets.validation import Count, Finite, NonNegative, Positive, Ratio, Section, UserPath
+from dcnet.presets.validation import (
+    CarryOver,
+    Count,
+    Finite,
+    Leak,
+    NonNegative,
+    Positive,
+    Ratio,
+    Saturation,
+    Section,
+    UserPath,
+)
 
 
 class SamplingSettings(Section):
@@ -30,12 +41,14 @@ class SamplingSettings(Section):
 
 
 class DetectorSettings(Section):
-    """The noise of one spectral bin: three numbers, or a file that has them for every bin."""
+    """The noise of one spectral bin, as three numbers or a file of them, and its response."""
 
     gain: Positive | None = None
     dark: Finite | None = None
     read_noise: NonNegative | None = None
     calibration: UserPath | None = None
+    carry_over: CarryOver | None = None
+    saturation: Saturation | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -44,10 +57,21 @@ class DetectorSettings(Section):
         return self
 
 
+class OpticsSettings(Section):
+    blur: NonNegative | list[list[Finite]] | UserPath | None = None
+    leak: Leak | None = None
+
+
+def bench_facts(detector: DetectorSettings, optics: OpticsSettings) -> dict[str, Any]:
+    """The `Camera` arguments that these keys give of the bench."""
+    return {"carry_over": detector.carry_over, "saturation": detector.saturation, **dict(optics)}
+
+
 class CameraSettings(Section):
     """A `camera.yaml`, and the keys that override it."""
 
     camera: UserPath | None
     sampling: SamplingSettings
     detector: DetectorSettings
+    optics: OpticsSettings
     readings: Literal["auto", "pairs", "plus", "differences", "single", "trace"]

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from dcnet.planning.terms import Terms
 from dcnet.presets.validation import Count, Device, Size, UserPath
-from dcnet.settings.camera import DetectorSettings
+from dcnet.settings.camera import DetectorSettings, OpticsSettings
 
 Mirrors = Annotated[int, Field(gt=0, le=8192)]
 Place = Annotated[int, Field(ge=0)]
@@ -24,6 +24,7 @@ def _as_pair(mirrors: Any) -> Any:
 class PlanSettings(Terms):
     size: Size
     detector: DetectorSettings
+    optics: OpticsSettings
     images: UserPath | None = None
     masks: Literal["best", "designed", "compact", "walsh", "raster", "random"]
     seed: int

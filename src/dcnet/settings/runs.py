@@ -60,6 +60,7 @@ class RunSettings(CameraSettings, StatsSettings):
     train: Recipe | None = None
     checkpoint: UserPath | None = None
     joint: Literal["all", "past", "none"] = "all"
+    faults: Literal["told", "fitted", "ignored"] = "told"
 
     @model_validator(mode="before")
     @classmethod

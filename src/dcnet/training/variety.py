@@ -83,7 +83,7 @@ class VariedConditions:
             name = variety.masks[step % len(variety.masks)]
         if name in FAMILIES:
             masks = FAMILIES[name](max(1, round(ratio * math.prod(shape))), shape, rng)
-            return Camera(masks=masks).with_detector(own.detector)
+            return own.with_masks(masks=masks)
         basis = make_basis(name, shape)
         order: str | Tensor = variety.orders[step % len(variety.orders)]
         if order == "variance" and shape == own.shape:
@@ -92,8 +92,7 @@ class VariedConditions:
             prior = shipped_prior(shape)
             assert isinstance(prior, SpectralPrior)
             order = variance_order(basis, prior.coefficient_variances(basis))
-        camera = Camera(shape, order, ratio=min(ratio, 1), basis=name)
-        return camera.with_detector(own.detector)
+        return own.with_masks(size=shape, order=order, ratio=min(ratio, 1), basis=name)
 
     def _scene(
         self, index: Tensor, shape: Shape, rng: random.Random, views: torch.Generator

@@ -46,6 +46,8 @@ def for_hydra(argument: str, multirun: bool) -> str:
         return f"{key}={','.join(map(_quote, value.split(',') if sweeps else [value]))}"
     if key in ("variable", "monitor", "unmix") and not re.fullmatch(r"\d*|null|['\"].*", value):
         return f"{key}={_quote(value)}"
+    if key == "optics.blur" and not re.fullmatch(r"[-+\d.,eE]*|null|[\['\"].*", value):
+        return f"{key}={_quote(value)}"
     if key == "compare" and value[:1] not in _QUOTES:
         paths = (
             [value]

@@ -14,7 +14,7 @@ from dcnet.calibration.glance import glance
 from dcnet.calibration.mending import Mended, Mending
 from dcnet.calibration.rivals import Verdict
 from dcnet.calibration.terms import Term, terms_of
-from dcnet.model.run import model_of
+from dcnet.model.readings import model_of
 from dcnet.optics.bench import Bench
 from dcnet.optics.camera import Camera
 

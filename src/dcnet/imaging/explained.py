@@ -1,0 +1,27 @@
+"""The last check of a picture: it must account for the readings that it was made from."""
+
+import torch
+
+from dcnet.errors import DcnetError
+from dcnet.methods.base import Reconstruction
+from dcnet.optics.measurement import Measurement
+
+# The share of the readings' energy that may be left over, and the multiple of their noise's.
+_MOST_LEFT, _OF_NOISE = 0.5, 10.0
+
+
+def check_explained(result: Reconstruction, measured: Measurement) -> None:
+    """Raise a `DcnetError` if a frame leaves most of its readings (frames, bands, M) unexplained."""
+    residual = measured.residual(result.image * result.intensity[..., None, None])
+    left, energy, noise = (
+        measured.where_usable(squares).sum((1, 2), dtype=torch.float64)
+        for squares in (residual.square(), measured.values.square(), measured.variance)
+    )
+    if (failed := (left > _MOST_LEFT * energy) & (left > _OF_NOISE * noise)).any():
+        frame = int(failed.nonzero()[0])
+        raise DcnetError(
+            f"The picture{f' of frame {frame}' * (len(failed) > 1)} does not explain its readings: "
+            f"{min(1, left[frame] / energy[frame]):.0%} of their energy is left over. No scene of "
+            "positive light gives them. Are the patterns, their order and the sign of the readings "
+            "right, and is any stated dark level?"
+        )
