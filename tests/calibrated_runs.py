@@ -48,7 +48,7 @@ def calibrated(readings, camera, monitor=None, wavelengths=None, variance=None, 
 
 
 def names(result):
-    """The faults that were found. Every run of plus halves has its noise moved out of the corner."""
+    """The faults that were found. `corner` is none: it acts on the noise of any plus halves."""
     return [repair.name for repair in result.repairs if repair.name != "corner"]
 
 

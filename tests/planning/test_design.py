@@ -67,9 +67,10 @@ def test_a_raster_covers_each_pixel_once():
         assert (raster.basis(count).images(torch.arange(count)).sum(0) == 1).all()
 
 
-def test_references_open_close_and_divide_the_run():
+def test_references_take_turns_and_keep_out_of_each_other_s_tails():
     on = family(Designed).camera(128).masks().mean((1, 2))
-    for level, first in ((1, 0), (0, 1)):
-        places = (on == level).nonzero()[0]
-        assert (places[0], places[-1]) == (first, len(on) - 2 + first)
-        assert torch.tensor(places).diff().double().std() < 1
+    places = ((on == 1) | (on == 0)).nonzero()[0]
+    assert (places[0], places[-1]) == (0, len(on) - 1)
+    assert on[places].tolist() == [1, 0] * (len(places) // 2)
+    gaps = torch.tensor(places).diff().double()
+    assert gaps.std() < 1 and gaps.min() > 10

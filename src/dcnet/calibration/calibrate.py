@@ -121,18 +121,23 @@ def calibrate(
                 doubt = np.zeros((len(readings), parts[0].values.shape[1], *camera.shape))
             doubt[frames] = variance[:, None] * chosen.sum(shares)[..., None] ** 2
     measured, unit = _measurement(camera, parts)
-    doubt = None if doubt is None else torch.from_numpy(doubt / unit / unit).float()
+    scaled = None if doubt is None else torch.from_numpy(doubt / unit / unit).float()
     excess = max(part.excess for part in parts)
-    return Calibrated(measured, unit, detector is not None, chosen, report.repairs(), doubt, excess)
+    return Calibrated(
+        measured, unit, detector is not None, chosen, report.repairs(), scaled, excess
+    )
 
 
 def mended_readings(readings: np.ndarray, camera: Camera, timed: bool) -> np.ndarray | None:
-    """Readings (R,) in any units as an ideal bench would give them; None if they are so already."""
+    """Readings (R,) in any units without the faults of their bench; None if it has none."""
     camera = camera.changed(gain=None, saturation=None)
     run = Run(camera, readings[None, None], camera.bench(), timed, allowed_repairs(None))
     [(_, mended)] = run.mended()
     acted = {name for name, amounts in mended.amounts.items() if np.any(amounts)}
-    return mended.filled[0, 0] if acted - {"corner"} or camera.facts.carry_over else None
+    if not (acted - {"corner", "offset", "background"} or camera.facts.carry_over):
+        return None
+    # Under the wrong masks, an offset would be found that takes all the light away.
+    return mended.filled[0, 0] + np.nanmean(readings - mended.filled)
 
 
 def _lamp(monitor: np.ndarray, readings: np.ndarray, report: Report) -> np.ndarray:
@@ -165,8 +170,8 @@ def _measurement(camera: Camera, parts: list[Values]) -> tuple[Measurement, floa
     if parts[0].flux is not None:
         flux = torch.from_numpy(np.concatenate([p.flux for p in parts]).clip(min=0) / unit).float()
     white = layout.basis.complementary and not (has_lost or isinstance(layout, SingleMasks))
-    tensors = (torch.from_numpy(np.ascontiguousarray(array)) for array in (values, variance))
-    return Measurement(camera.patterns, *tensors, flux, white), unit
+    found, noise = (torch.from_numpy(array).contiguous() for array in (values, variance))
+    return Measurement(camera.patterns, found, noise, flux, white), unit
 
 
 def _detector(camera: Camera, bins: int) -> np.ndarray | None:

@@ -22,10 +22,9 @@ from dcnet.optics.layouts import PlusHalves
 _MOST_PASSES = 30
 # A term that keeps coming and going has not earned its place.
 _MOST_EXITS = 3
-# The squared length of a step, in standard deviations, after which no pass is needed. A first
-# step that only moves the offset leaves the model as linear as it was.
-_SETTLED, _SETTLED_AT_ONCE = 1.0, 30.0
-_NEAR = 100.0
+# The squared length of a step, in standard deviations, over which the model is linear; and one
+# over which it is nearly so.
+_SETTLED, _NEAR = 30.0, 100.0
 # In nats, against a drift of whichever is the dimmer, the lamp or the room.
 _DIMMER_COST = 3.0
 _DIMMEST_SOURCE = 0.05
@@ -118,7 +117,11 @@ class BenchFit:
 
     def improve(self) -> bool:
         """Make one pass. Returns whether the fit needs no more."""
-        was_flagged, was_chosen = self.outliers.flagged, self._rungs
+        was_flagged, was_chosen, was_trusting = (
+            self.outliers.flagged,
+            self._rungs,
+            self._is_trusting,
+        )
         self.linear = linear = self._linearise()
         peak = np.maximum(
             abs(linear.expected).max(-1), 1e-9 * abs(self.readings).max(-1) + _FAINTEST
@@ -139,22 +142,12 @@ class BenchFit:
         )
         self.excess, self._passes = linear.excess(step), self._passes + 1
 
-        is_plain = not (
-            choice.rungs[:, 1:].any() or linear.spent.any() or self.outliers.flagged.any()
-        )
-        if self._passes == 1 and is_plain and (choice.length < _SETTLED_AT_ONCE).all():
+        is_near = (choice.length < _SETTLED).all() and (was_flagged == self.outliers.flagged).all()
+        if self._passes == 1 and is_near and not (choice.rungs[:, 1:].any() or linear.spent.any()):
             return True
         self.spent = linear.spent + np.square(choice.root @ linear.columns).sum(1, keepdims=True)
         self._predict_lost()
-        is_same = (was_chosen == choice.rungs).all() and (
-            was_flagged == self.outliers.flagged
-        ).all()
-        return bool(
-            self._passes > 1
-            and is_same
-            and choice.length.max() < _SETTLED
-            and not self._lose_peak()
-        )
+        return bool(is_near and not (was_trusting or self._is_trusting or self._lose_peak()))
 
     def _linearise(self) -> Linear:
         bench, gaps, is_first = self.bench(), self._lost | self.outliers.flagged, not self._passes
@@ -179,10 +172,12 @@ class BenchFit:
         choice, stages = attempt(options), np.array([term.stage for term in self.terms], int)
         self._is_trusting = False
         if choice.rungs[:, stages > 0].any():
-            extra = linear.surcharges(choice.step, COST)[
-                :, self.owners.searchsorted(range(len(stages)))
-            ]
-            options.costs[..., 1:] += (extra * (stages > 0))[..., None]
+            extra = linear.surcharges(choice.step, COST)
+            # No detector remembers the opposite of its last reading.
+            fields = np.array([term.field for term in self.terms])[self.owners]
+            extra[(fields == "carry_over") & (self.amounts + choice.step < 0)] = np.inf
+            extra = extra[:, self.owners.searchsorted(range(len(stages)))]
+            options.costs[..., 1:] += np.where(stages > 0, extra, 0)[..., None]
             choice = attempt(options)
         while choice.rungs[:, stages > self._stage].any():
             wary = attempt(options.without(stages > self._stage))
@@ -206,7 +201,8 @@ class BenchFit:
         # Without references, masks that mimic faults cannot tell the room from the lamp at all.
         dimmer_cost = _DIMMER_COST if self.model.shows_detector else np.inf
         for place, (term, span) in enumerate(self.spans()):
-            on, unit, cost = slice(1, len(term.sizes) + 1), peak**term.power, term.cost
+            on, unit = slice(1, len(term.sizes) + 1), peak**term.power
+            cost = np.full_like(peak, term.cost)
             if term.adds_light:
                 unit = np.maximum(unit, abs(self.amounts[:, span, None]).max(1) / term.sizes.max())
             if term.name in ("drift", "background") and self._has_both:

@@ -30,7 +30,7 @@ class Gaps:
         self._fit, layout, spikes = fit, fit.model.layout, fit.outliers.flagged
         self._each, self._is_flat = layout.readings_each, np.zeros(layout.reading_count, bool)
         if layout.patterns.flat_place is not None:
-            self._is_flat = (layout.sequence == layout.basis.flat).numpy().repeat(self._each)
+            self._is_flat = (layout.sequence.numpy() == layout.basis.flat).repeat(self._each)
         failed = spikes & fit.outliers.zeros
         self.amounts = {"spikes": (spikes & ~failed).sum((1, 2))}
         if layout.constant_sum:
@@ -70,12 +70,17 @@ class Gaps:
         weights = fit.model.directions.diagonal(weighing.noise_shares / weighing.noise)
         weights = np.square(self._entries(fit.model.values_adjoint(weights))).mean(-1) ** 0.5
         blamed = excess[..., None, :] - excess.sum(-1)[..., None, None] * np.eye(each)
-        odds = each * weights[..., None] * (excess.var(-1, keepdims=True) - blamed.var(-1))
+        # Under Cauchy's distribution: the values of real scenes have far longer tails than Gauss's.
+        shared, alone = (
+            np.log1p(2 * each * weights[..., None] * v)
+            for v in (excess.var(-1, keepdims=True), blamed.var(-1))
+        )
+        odds = shared - alone
         odds = np.where(self._entries(flagged & fit.outliers.zeros), np.inf, odds)
         best = odds.max(-1, keepdims=True)
         # A run's faults are mostly of one kind, so the clear cases speak for the others.
-        votes = (np.sign(best) * (abs(best) > 2 * _LEAD)).sum(2, keepdims=True)
-        spikes = is_flagged & (odds == best) & (best > -_LEAD * np.sign(votes))
+        votes = ((best > _LEAD) * 1 - (best < -_LEAD / 4)).sum(2, keepdims=True)
+        spikes = is_flagged & (odds == best) & (best > _LEAD / 2 * (1 - 2 * np.sign(votes)))
         if np.any(fit.bench().carry_over):
             # A spike's tail spoils the readings after it.
             spikes = np.logical_or.accumulate(spikes, -1)

@@ -82,7 +82,9 @@ class Outliers:
         amounts = weighing.adjoint(residual) / (precision + 1e-200)
         amounts = np.where(before, self._by_entry(linear.excess(choice.step)), amounts)
         sizes = abs(amounts) * np.sqrt(precision / self._shot_noise(linear.expected)) * ~lost
-        usual = np.nan_to_num(robust.spread(np.where(before | lost, np.nan, sizes)))
+        # The second estimate is for coarse readings, of which most may be exactly as predicted.
+        others = sizes[..., ~(before | lost).any((0, 1))]
+        usual = np.maximum(robust.spread(others), np.quantile(others, 0.9, -1, keepdims=True) / 3)
         self.surprise = sizes / (usual + 1e-100)
         # It takes a little less to stay flagged, so that no reading flickers in and out.
         if (found := (self.surprise > _UNLIKELY - before) & judged).any():

@@ -28,6 +28,8 @@ _RINGING, _RINGING_OF_STRIPES = 0.35, 0.85
 _FEWEST = 64
 # In a scene with so many values clear of the noise, no few stripes stand so far above all others.
 _RICH, _FEW, _LONE = 15, 8, 2.5
+# More than this share of the readings are no spikes.
+_RARE = 0.05
 
 
 class Verdict:
@@ -106,6 +108,7 @@ class Verdict:
             within < black - ringing * height
             or (are_lone and without > black and not black < within < 0)
         )
+        are_spikes &= outliers.flagged.mean() < _RARE
         doubted = outliers.flagged & (outliers.surprise < (_CERTAIN if are_spikes else np.inf))
         outliers.flagged = outliers.flagged & ~doubted
         self._keep(change * doubted * (outliers.surprise > _CERTAIN))
@@ -113,7 +116,7 @@ class Verdict:
         return not outliers.flagged.any()
 
     def _detail_at(self, change: np.ndarray) -> list[np.ndarray]:
-        """Powers (frames, 1): the change's peak, the detail around it, and around its mirror images.
+        """Powers (frames, 1): the change's peak, and the detail around it and its mirror images.
 
         All are in units of the detail that the Gaussian model expects everywhere.
         """
@@ -174,7 +177,7 @@ class Verdict:
         return bool(stays.any())
 
     def _as_points(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Whether a change is better left in as points of light; if not, the share of it in doubt."""
+        """Whether a change is better left in as points of light, and else its share in doubt."""
         (rest, points), (peak, beside, _) = self._pictures(change), self._detail_at(change)
         height = abs(points).max(-1)
         floor = np.minimum(rest.min(-1), -_CLEAR * self._pixel_noise(rest)) - _RINGING * height
@@ -187,7 +190,7 @@ class Verdict:
         return is_in_a_cluster | is_positive & (is_modest | is_all_there_is), doubt
 
     def _lift(self) -> None:
-        """Where an offset only makes the picture brighter, make a partly negative one just black."""
+        """Where an offset only adds grey, lift a partly negative picture until it is black."""
         model, fit = self._model, self._fit
         is_hidden = not (model.likelihood.sees_offset or model.spares.unlit_count)
         if not (isinstance(model.layout, SingleMasks) and is_hidden and fit.named("offset").any()):

@@ -74,9 +74,7 @@ def terms_of(layout: Layout, timed: bool, knows_dark: bool) -> tuple[Term, ...]:
 
     if model.shows_detector:
         if timed:
-            terms.append(
-                Term("carry_over", "carry_over", _CONSTANT, 0.2 * _CONSTANT, 0, (-0.5, 0.9))
-            )
+            terms.append(Term("carry_over", "carry_over", _CONSTANT, 0.2 * _CONSTANT, 0, (0, 0.9)))
             terms.append(Term("carry_over", "before", _CONSTANT, _CONSTANT))
         if layout.shared_by_all:
             terms.append(Term("saturation", "softness", _CONSTANT, 0.2 * _CONSTANT, -1, (-5, 0.5)))
@@ -104,7 +102,7 @@ def peak_term(readings: np.ndarray) -> Term:
 
 
 def _curves(count: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """A line, a parabola and cosines in time, which start at zero, and sizes from smooth to rough."""
+    """A line, a parabola and cosines in time, all from zero, and sizes from smooth to rough."""
     time, turns = np.linspace(0, 1, count), np.arange(1, min(most, count // 8) + 1)
     curves = np.vstack([time, time * (1 - time), np.cos(np.pi * turns[:, None] * time) - 1])
     return curves, np.stack([np.r_[0.2, 0.2, wander / turns] for wander in (0, 1e-3, 1e-2, 0.1)])

@@ -11,7 +11,7 @@ _MOST_LEFT, _OF_NOISE = 0.5, 10.0
 
 
 def check_explained(result: Reconstruction, measured: Measurement) -> None:
-    """Raise a `DcnetError` if a frame leaves most of its readings (frames, bands, M) unexplained."""
+    """Raise a `DcnetError` if most of some frame of `measured` (frames, bands, M) is left over."""
     residual = measured.residual(result.image * result.intensity[..., None, None])
     left, energy, noise = (
         measured.where_usable(squares).sum((1, 2), dtype=torch.float64)

@@ -157,7 +157,7 @@ class _Eigenvectors(Directions):
 
     def _of_each_value(self, weights: np.ndarray) -> np.ndarray:
         reached, rest = np.split(weights, [self.vectors.shape[1]], axis=-1)
-        rest = rest[..., :1] if rest.size else 0
+        rest = rest[..., :1] if rest.size else np.zeros(1)
         return np.einsum("ud,ud,...d->...u", self.vectors, self.vectors, reached - rest) + rest
 
 

@@ -19,7 +19,7 @@ from dcnet.runtime import chunks
 ROUNDING = 1e-5
 # Working on so many at a time keeps the temporary arrays small.
 _CACHED_PIXELS = 1 << 17
-# A noise that the readings reject by so many nats is ruled out, and the next factor is worth a note.
+# The nats by which readings must reject a stated noise, and the least factor that then counts.
 _RULED_OUT, _EXCESS = 10.0, 1.2
 
 

@@ -111,11 +111,19 @@ class Spares:
         """
         variance = np.vecdot(repeats, repeats) / freedom
         if (is_slow := self.correlation(repeats) > 0).any():
-            # The halves of a pair share slow noise, so only its fastest part reaches their value.
-            fastest = np.square(np.diff(repeats, 2)).sum(-1) / 6 / freedom
-            variance = np.where(is_slow, fastest, variance)
+            # The halves of a pair share slow noise, so only its white part reaches their value.
+            variance = np.where(is_slow, _white_floor(repeats) * self.count / freedom, variance)
         if self.unlit_count < 2:
             return variance * max(1.0, self._brightness)
         # Read noise, which the unlit readings show, does not grow with a mask's light.
         constant = np.minimum(unlit.var(-1, ddof=1), variance * self._brightness)
         return variance + constant * (1 - 1 / self._brightness)
+
+
+def _white_floor(series: np.ndarray) -> np.ndarray:
+    """The variance (...,) of white noise that is as strong as the series' quietest frequencies."""
+    window = np.hanning(series.shape[-1])
+    power = abs(np.fft.rfft(series * window)) ** 2 / (window @ window)
+    bands = np.array_split(power, np.clip(len(window) // 64, 2, 6), axis=-1)
+    # The least of several means falls short by about the relative error of one.
+    return np.min([band.mean(-1) for band in bands], 0) * np.exp((2 / bands[0].shape[-1]) ** 0.5)

@@ -135,7 +135,7 @@ class Camera:
         """
         facts, whole = self.facts, None
         gain = self.detector.gain if self.detector else 1.0
-        softness = gain / facts.saturation if facts.saturation else 0.0
+        softness: Any = gain / facts.saturation if facts.saturation else 0.0
         if isinstance(softness, Tensor):
             softness = softness.numpy() if like is None else softness.to(like)
         if facts.leak:

@@ -33,8 +33,9 @@ _SMALLEST_SIDE, _LARGEST_BUDGET = 8, 1e15
 # Pairs cancel drift and room light exactly, so other masks must be this far ahead, in dB.
 _WORTH_LEAVING_WALSH = 0.2
 _SIXTEEN_BITS = 65535
-# Unless told of the room light, a plan must hold its own in so much of it.
-_FEARED_ROOM = 0.3
+# Unless told of the room light, masks are designed for a little, which costs next to nothing in
+# the dark. They must then hold their own in much more.
+_LIKELY_ROOM, _FEARED_ROOM = 0.04, 0.3
 # A blur can leave a cosine no variance, and masks are designed from its logarithm.
 _FAINTEST = 1e-12
 
@@ -190,26 +191,37 @@ def plan(
 
     scenes = typical_scenes(shape) if own is None else representatives(own)
     simulator = Simulator(scenes, MethodLoader(device=choose_device(device)), seed)
-    chosen = walsh = simulator.best(pairs, pairs.suggested_count())
+    camera = simulator.best(pairs, pairs.suggested_count())
+    chosen = walsh = simulator.trial(pairs.name, camera, light)
     notes = []
     if masks != "walsh":
-        knows_room = room is not None or all_off is not None or masks not in ("best", "designed")
-        feared = light if knows_room else replace(light, room=_FEARED_ROOM)
-        family = FAMILIES["designed" if masks == "best" else masks](pairs.prior, feared, seed)
-        chosen = wary = simulator.best(family, family.appetite * len(walsh.camera.patterns))
-        if not knows_room:
-            chosen = simulator.trial(family.name, wary.camera, light)
-        if masks == "best":
-            rival = walsh if knows_room else simulator.trial(walsh.family, walsh.camera, feared)
-            if chosen.psnr < walsh.psnr + _WORTH_LEAVING_WALSH or wary.psnr < rival.psnr:
-                notes.append(
-                    f"Walsh pairs are as good here as designed masks, which give {chosen.psnr:.1f} dB"
-                    + ("." if knows_room else ", or less in room light.")
-                )
-                chosen = walsh
+        is_told = room is not None or all_off is not None
+        likely = light if is_told else replace(light, room=_LIKELY_ROOM)
+        family = FAMILIES["designed" if masks == "best" else masks](pairs.prior, likely, seed)
+        camera = simulator.best(family, family.appetite * len(walsh.camera.patterns))
+        chosen = simulator.trial(family.name, camera, light)
+        if masks == "best" and (note := _why_not(chosen, walsh, simulator, light, is_told)):
+            chosen, notes = walsh, [note]
     notes += _warnings(chosen, light, terms.full_scale)
     camera = (chosen.camera.changed(**bench) if bench else chosen.camera).with_detector(detector)
     return Plan(camera, chosen, walsh, pairs.prior, light, tuple(notes), simulator)
+
+
+def _why_not(
+    designed: Trial, walsh: Trial, simulator: Simulator, light: Light, knows_room: bool
+) -> str | None:
+    """Why Walsh pairs are the better plan, if they are."""
+    if designed.psnr < walsh.psnr + _WORTH_LEAVING_WALSH:
+        return f"Walsh pairs are as good here as designed masks, which give {designed.psnr:.1f} dB."
+    if not knows_room:
+        lit = replace(light, room=_FEARED_ROOM)
+        ours, theirs = (simulator.trial(t.family, t.camera, lit, True) for t in (designed, walsh))
+        if ours.psnr < theirs.psnr + _WORTH_LEAVING_WALSH / 2:
+            return (
+                f"Designed masks would give {designed.psnr:.1f} dB, but not in a lit room. "
+                "If yours is dark, say room=0."
+            )
+    return None
 
 
 def _shape(size: int | tuple[int, int]) -> Shape:
@@ -266,7 +278,7 @@ def _warnings(chosen: Trial, light: Light, full_scale: float | None) -> list[str
         )
     if not mask_files.fits_an_array(chosen.camera):
         notes.append(
-            f"{mask_files.MASKS} would take {mask_files.array_bytes(chosen.camera) / 1e9:.1f} GB and is left "
-            "out. mirrors= writes the masks one by one."
+            f"{mask_files.MASKS} would take {mask_files.array_bytes(chosen.camera) / 1e9:.1f} GB "
+            "and is left out. mirrors= writes the masks one by one."
         )
     return notes

@@ -60,7 +60,7 @@ class Simulator:
         images = result.image * (result.intensity / alpha)[:, None, None]
         return Trial(family, camera, alpha, float(psnr(images, scenes).mean()), images)
 
-    def best(self, family: Family, near: float) -> Trial:
+    def best(self, family: Family, near: float) -> Camera:
         """The family at its best number of patterns, climbing from the number nearest to `near`."""
         counts = family.counts()
 
@@ -75,4 +75,4 @@ class Simulator:
         for step in (-1, 1):
             while 0 <= rung + step < len(counts) and merit(rung + step) > merit(rung):
                 rung += step
-        return self.trial(family.name, tried(rung).camera, family.light)
+        return tried(rung).camera
