@@ -1,10 +1,15 @@
 import camera_files as files
 import numpy as np
 import pytest
+import scipy.fft
 import scipy.linalg
+import scipy.optimize
+import scipy.stats
 import torch
 
+from dcnet.model.directions import SLOPES, TYPICAL
 from dcnet.model.evidence import likelihood_of
+from dcnet.model.spectrum import power_law
 from dcnet.optics.bases import MatrixBasis, make_basis
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.shifted import ShiftedBasis
@@ -73,3 +78,25 @@ def test_shifted_masks_by_fft_agree_with_their_dense_matrix():
     probe = rng.normal(size=len(model.constant))
     rotate, adjoint = model.directions.rotate, model.directions.adjoint
     assert rotate(readings) @ probe == pytest.approx(readings @ adjoint(probe))
+
+
+@pytest.mark.parametrize("count", [60, 300])
+def test_the_evidence_is_that_of_an_independent_gaussian_density(count):
+    masks, readings = random_run(count, noise=0.5)
+    fit, rows = likelihood_of(patterns_from(masks)).fit(readings), masks.reshape(count, -1)
+    cosines = np.kron(*[scipy.fft.dct(np.eye(16), axis=0, norm="ortho")] * 2)
+    seen = rows @ cosines.T * power_law((16, 16)).sqrt().numpy().ravel()
+    # The image's mean and the offset may be anything, so the density is of what they cannot reach.
+    frame = scipy.linalg.null_space(np.stack([rows.sum(1), np.ones(count)]))
+    noise = frame.T * (rows.sum(1) / rows.sum(1).mean()) @ frame
+    scene, data = frame.T @ seen @ seen.T @ frame, readings @ frame
+
+    def density(ratio):
+        shape = noise + ratio * scene
+        size = data @ np.linalg.solve(shape, data) / len(data)
+        return scipy.stats.multivariate_normal(cov=size * shape).logpdf(data)
+
+    best = -scipy.optimize.minimize_scalar(lambda log: -density(np.exp(log)), bounds=(-15, 0)).fun
+    of_typical_slope = fit.cost[:-1].reshape(len(SLOPES), -1)[TYPICAL]
+    # The likelihood tries ratios on a grid, and lets nearly equal directions share a variance.
+    assert fit.cost[-1] - of_typical_slope.min() == pytest.approx(best - density(0), abs=0.5)

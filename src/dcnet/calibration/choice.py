@@ -7,6 +7,7 @@ import numpy as np
 
 # A term that was left out may still be real. For error bars, it pays only so many nats.
 _COST_IN_DOUBT = 2.0
+_LONG = 100.0
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,7 @@ class Choice:
         """Changes to θ (frames, J, K) whose squares add up to its uncertainty.
 
         They are the posterior's own, and the way to each rival choice, weighed by its probability.
+        A last step that was long is one more, since the fit had then not settled.
         """
         prices = self._of(self._options.costs, self._rivals)
         relief = np.where(np.isfinite(prices), prices - _COST_IN_DOUBT, 0).clip(min=0).sum(-1)
@@ -124,5 +126,7 @@ class Choice:
         ways = (self._steps - self.step[:, None]) * np.sqrt(odds / odds.sum(1, keepdims=True))[
             ..., None
         ]
-        rows = np.concatenate([self.root, ways], 1)
+        rows = np.concatenate(
+            [self.root, ways, (self.step * (self.length > _LONG)[:, None])[:, None]], 1
+        )
         return rows[:, (np.vecdot(rows @ self.gram, rows) > 0.01).any(0)]

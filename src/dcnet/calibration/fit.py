@@ -20,13 +20,15 @@ from dcnet.optics.bench import Bench
 from dcnet.optics.layouts import PlusHalves
 
 _MOST_PASSES = 30
-# A term that keeps coming and going has not earned its place.
+# A term that a scene could mimic, and that keeps coming and going, has not earned its place.
 _MOST_EXITS = 3
 # The squared length of a step, in standard deviations, over which the model is linear; and one
 # over which it is nearly so.
 _SETTLED, _NEAR = 30.0, 100.0
 # In nats, against a drift of whichever is the dimmer, the lamp or the room.
 _DIMMER_COST = 3.0
+# A slow detector hides its own input, so a full step towards its carry-over would overshoot.
+_LONGEST_CARRY_STEP = 0.12
 _DIMMEST_SOURCE = 0.05
 _FAINTEST = 1e-40
 
@@ -66,6 +68,7 @@ class BenchFit:
         self._may_clip = "clipped" in allowed and model.shows_detector
         self.terms += [peak_term(readings)] * self._may_clip
         self.owners = np.repeat(np.arange(len(self.terms)), [term.count for term in self.terms])
+        self._fields = np.array([term.field for term in self.terms], str)[self.owners]
         self.amounts = np.zeros((len(readings), len(self.owners)))
         self._rungs = np.zeros((len(readings), len(self.terms)), int)
         self._passes, self._last_step = 0, 0 * self.amounts
@@ -127,7 +130,8 @@ class BenchFit:
             abs(linear.expected).max(-1), 1e-9 * abs(self.readings).max(-1) + _FAINTEST
         )
         self.choice = choice = self._choose(peak)
-        self._exits += ((was_chosen > 0) & (choice.rungs == 0)).any(0)
+        if not self.model.shows_detector:
+            self._exits += ((was_chosen > 0) & (choice.rungs == 0)).any(0)
         step = choice.step
         if (was_chosen == choice.rungs).all() and (
             step[:, None] @ choice.gram @ self._last_step[..., None] < 0
@@ -174,8 +178,7 @@ class BenchFit:
         if choice.rungs[:, stages > 0].any():
             extra = linear.surcharges(choice.step, COST)
             # No detector remembers the opposite of its last reading.
-            fields = np.array([term.field for term in self.terms])[self.owners]
-            extra[(fields == "carry_over") & (self.amounts + choice.step < 0)] = np.inf
+            extra[(self._fields == "carry_over") & (self.amounts + choice.step < 0)] = np.inf
             extra = extra[:, self.owners.searchsorted(range(len(stages)))]
             options.costs[..., 1:] += np.where(stages > 0, extra, 0)[..., None]
             choice = attempt(options)
@@ -212,6 +215,9 @@ class BenchFit:
             if term.field == "softness":
                 # The first readings show the two together, and to omit one would bias the other.
                 cost -= (cost - 1) * self.amounts[:, self.named("carry_over")].any(1, keepdims=True)
+            if term.name == "saturation" and self._may_clip:
+                # A smooth response leaves the largest readings their noise, and a ceiling does not.
+                cost += 2 * COST * (self.terms[-1].shapes.sum(-1) > 2)
             if (term.name != "clipped" or self._may_clip) and self._exits[place] < _MOST_EXITS:
                 sizes[:, span, on], costs[:, place, on] = unit[..., None] * term.sizes.T, cost
         if self._needs_offset:
@@ -219,7 +225,8 @@ class BenchFit:
         return Options(self.owners, sizes, costs)
 
     def _within_limits(self, step: np.ndarray) -> np.ndarray:
-        amounts = self.amounts + step
+        carried = abs(step[:, self._fields == "carry_over"]).max(initial=0)
+        amounts = self.amounts + step / max(1, carried / _LONGEST_CARRY_STEP)
         for term, span in self.spans():
             if term.limits and amounts[:, span].any():
                 bench = self.bench()

@@ -27,7 +27,7 @@ _RINGING, _RINGING_OF_STRIPES = 0.35, 0.85
 # Fewer patterns than this say too little of their own noise.
 _FEWEST = 64
 # In a scene with so many values clear of the noise, no few stripes stand so far above all others.
-_RICH, _FEW, _LONE = 15, 8, 2.5
+_RICH, _FEW, _LONE = 8, 8, 2.5
 # More than this share of the readings are no spikes.
 _RARE = 0.05
 
@@ -116,7 +116,8 @@ class Verdict:
         return not outliers.flagged.any()
 
     def _detail_at(self, change: np.ndarray) -> list[np.ndarray]:
-        """Powers (frames, 1): the change's peak, and the detail around it and its mirror images.
+        """Powers (frames, 1): the change's peak, the detail around it and its mirror images, and
+        the detail of a typical pixel.
 
         All are in units of the detail that the Gaussian model expects everywhere.
         """
@@ -128,14 +129,15 @@ class Verdict:
         around = functional.max_pool2d(rest, 2 * cell + 1, 1, cell)
         mirrored = torch.stack([around.flip(axes) for axes in ([2], [3], [2, 3])]).amin(0)
         place = feature.flatten(2).argmax(-1, keepdim=True)
-        return [x.flatten(2).gather(-1, place)[..., 0].numpy() for x in (feature, around, mirrored)]
+        found = [x.flatten(2).gather(-1, place)[..., 0] for x in (feature, around, mirrored)]
+        return [power.numpy() for power in (*found, rest.flatten(2).median(-1).values)]
 
     def _corner_shares(self) -> np.ndarray:
         fit = self._fit
         if not (isinstance(self._model.layout, PlusHalves) and fit.named("offset").any()):
             return np.full((2, len(fit.light), 1), np.nan)
         # That reading has twice the others' light, and counts once where they count twice.
-        own, busy = self._noise / 2, np.maximum(*self._detail_at(fit.linear.effects[:, :1])[1:])
+        own, busy = self._noise / 2, np.maximum(*self._detail_at(fit.linear.effects[:, :1])[1:3])
         # Neighbours say little of a busy corner, or of one in a chart, whose stripes were kept.
         error = fit.linear.weighing.fit.offset_error * (_CHANCE if self.doubted else 1)
         both = own + np.square(error * busy / _CHANCE) + 1e-200
@@ -178,13 +180,15 @@ class Verdict:
 
     def _as_points(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether a change is better left in as points of light, and else its share in doubt."""
-        (rest, points), (peak, beside, _) = self._pictures(change), self._detail_at(change)
+        (rest, points), (peak, beside, _, typical) = self._pictures(change), self._detail_at(change)
         height = abs(points).max(-1)
         floor = np.minimum(rest.min(-1), -_CLEAR * self._pixel_noise(rest)) - _RINGING * height
         brightest = rest.max(-1).clip(min=0) / (height + 1e-100)
         is_modest = (_BRIGHTER * brightest > 1) & ~self._fit.expects_offset
         is_all_there_is = rest.sum(-1) < _CHANCE * np.sqrt(self._noise)
-        is_in_a_cluster = (beside > _CHANCE**2) & (peak < _SHARPER**2 * beside)
+        is_in_a_cluster = (beside > np.maximum(_CLEAR, _CERTAIN**2 * typical)) & (
+            peak < _SHARPER**2 * beside
+        )
         is_positive = (rest + points).min(-1) > floor
         doubt = is_positive * (_SHARPER * brightest).clip(max=1) ** 2 / _CHANCE
         return is_in_a_cluster | is_positive & (is_modest | is_all_there_is), doubt

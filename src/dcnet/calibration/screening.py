@@ -14,30 +14,35 @@ from dcnet.readers.recording import ADC_CEILINGS
 # So many equal readings in a row, at the end of a run, were never read.
 _STOPPED = 8
 _SMALLEST_COUNTER = 256
+# More readings than this at the peak, and so many times more than just below it, are no chance.
+_PILE = 4
 
 
 def lose_clipped(readings: np.ndarray, layout: Layout) -> np.ndarray:
-    """Lose a frame's largest readings if they lie on a ceiling. The fit finds other ceilings.
-
-    A converter's largest number is one, and so is a round number among readings with many digits.
-    """
+    """Lose a frame's largest readings if they lie on a ceiling. The fit finds other ceilings."""
     counts = np.zeros(len(readings))
     for frame, run in enumerate(readings):
         peak = np.fmax.reduce(run, None)
-        is_round = (
-            peak > 0 and peak == float(f"{peak:.2g}") and not (layout.narrow or layout.constant_sum)
-        )
-        if peak in ADC_CEILINGS or is_round or len(run) > 1:
-            at_peak = run == peak
-            rest = run[at_peak.any(1)]
-            rest = rest[rest < peak]
-            # Noiseless readings can be round too, but then they are so in more places.
-            has_digits = is_round and rest.size and np.mean(rest * 1e4 / peak % 1 > 0) > 0.9
-            is_fine = has_digits and robust.quantum(rest) < 1e-5 * peak
-            piles_up = len(run) > 1 and at_peak.sum() > 8 + 4 * _next_ties(run, peak)
-            if peak in ADC_CEILINGS or is_fine or piles_up:
-                run[at_peak], counts[frame] = np.nan, at_peak.any(0).sum()
+        at_peak = run == peak
+        if peak in ADC_CEILINGS or (not layout.narrow and _is_a_ceiling(run, at_peak, layout)):
+            run[at_peak], counts[frame] = np.nan, at_peak.any(0).sum()
     return counts
+
+
+def _is_a_ceiling(run: np.ndarray, at_peak: np.ndarray, layout: Layout) -> bool:
+    """Whether readings pile up at their peak, or it alone is a round number."""
+    if not (count := np.count_nonzero(at_peak)):
+        return False
+    peak = run.flat[at_peak.argmax()]
+    # Without noise, the masks that are all on read alike too.
+    if count > _PILE and (len(run) > 1 or (at_peak & ~layout.all_on).sum() > _PILE):
+        return _PILE * (1 + _next_ties(run, peak)) < count < 0.9 * run.size
+    if layout.constant_sum or peak <= 0 or peak != float(f"{peak:.2g}"):
+        return False
+    # Noiseless readings can be round too, but then they are so in more places.
+    rest = run[at_peak.any(1)[:, None] & (run < peak)]
+    has_digits = rest.size > 1 and np.mean(rest * 1e4 / peak % 1 > 0) > 0.9
+    return bool(has_digits and robust.quantum(rest)[0] < 1e-5 * peak)
 
 
 def _next_ties(run: np.ndarray, peak: float) -> int:

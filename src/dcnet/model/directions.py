@@ -261,6 +261,8 @@ def _decompose(patterns: Patterns, laws: np.ndarray) -> _Eigenvectors:
         # Of an unfinished raster scan, only neighbours tell anything about each other.
         used = np.arange(count := min(count, _MOST_OF_A_RASTER))
     masks = patterns.images(torch.from_numpy(used))
+    is_lit = masks.flatten(1).any(1)
+    masks, used, count = masks[is_lit], used[is_lit.numpy()], int(is_lit.sum())
     rows = dct(patterns.shape).forward(masks).numpy() * _profile(patterns)[used, None] ** -0.5
     squares = np.square(rows[:, 1:])
     likeness = (squares.max(1) - 2 * np.log(pixels) * squares.mean(1)) / (squares.sum(1) + 1e-300)

@@ -21,6 +21,8 @@ ROUNDING = 1e-5
 _CACHED_PIXELS = 1 << 17
 # The nats by which readings must reject a stated noise, and the least factor that then counts.
 _RULED_OUT, _EXCESS = 10.0, 1.2
+# The kurtosis that noise stays under. That of a normal variable is 3.
+_LONGEST_TAILS = 4.0
 
 
 class RunModel:
@@ -116,18 +118,30 @@ class RunModel:
                     self.likelihood, values[alone], fit[alone], found[alone], known
                 )
             noise[left] = found
-        return noise
+        return np.maximum(noise, self._least_by_spares(rows, lost))
+
+    def _least_by_spares(self, rows: np.ndarray, lost: np.ndarray | None) -> np.ndarray | float:
+        if not (self.spares.freedom and self.spares.least_share):
+            return 0.0
+        shown, freedom = self._shown_by_spares(rows, lost)
+        return shown * self.spares.least_share * np.exp(-((2 / freedom) ** 0.5))
 
     def excess_noise(
         self, rows: np.ndarray, lost: np.ndarray | None, stated: np.ndarray
     ) -> np.ndarray:
         """The factor (rows,) by which the noise is clearly more than `stated`; else 1."""
+        lost = None if lost is None else lost.reshape(-1)
         if self.spares.in_sequence:
-            shown, freedom = self._shown_by_spares(rows, None if lost is None else lost.reshape(-1))
+            shown, freedom = self._shown_by_spares(rows, lost)
             least = shown * np.exp(-4 * (2 / freedom) ** 0.5)
         else:
-            fit = self.fit(rows, None if lost is None else lost.reshape(-1))
+            fit = self.fit(rows, lost)
             least = fit.noises.min(-1, where=fit.cost < _RULED_OUT, initial=np.inf)
+            # A chart can pass for a floor of noise, but some of its numbers stand far above it.
+            rotated = self.directions.rotate(self.values(rows) - fit.offset[:, None])
+            squares = np.square(rotated) * self.likelihood.weights(fit)
+            least *= np.square(squares).mean(-1) < _LONGEST_TAILS * squares.mean(-1) ** 2
+            least = np.maximum(least, self._least_by_spares(rows, lost) / _EXCESS)
         if not (is_more := (least > _EXCESS * stated) & (stated > 0)).any():
             return np.ones_like(stated)
         # Fine texture can pass for a floor of noise, but it leaves parts of the picture quiet.

@@ -51,6 +51,11 @@ class Spares:
         self.per_dark = float(self._mixture.sum())
         self._brightness = 1.0 if self.in_sequence or not self.count else float(light.mean())
 
+    @property
+    def least_share(self) -> float:
+        """The share of `noise` that values have at least: flicker grows as the light squared."""
+        return 0 if self.in_sequence else max(1, self._brightness) ** -(1 + (self.unlit_count < 2))
+
     def _extrapolate_to_no_light(self, layout: Layout) -> None:
         """The masks of the flat pattern are shades of grey, which show what black would read."""
         if layout.patterns.flat_place is not None:
@@ -125,5 +130,5 @@ def _white_floor(series: np.ndarray) -> np.ndarray:
     window = np.hanning(series.shape[-1])
     power = abs(np.fft.rfft(series * window)) ** 2 / (window @ window)
     bands = np.array_split(power, np.clip(len(window) // 64, 2, 6), axis=-1)
-    # The least of several means falls short by about the relative error of one.
-    return np.min([band.mean(-1) for band in bands], 0) * np.exp((2 / bands[0].shape[-1]) ** 0.5)
+    # The least of several means falls short by a part of the relative error of one.
+    return np.min([band.mean(-1) for band in bands], 0) * np.exp((2 * bands[0].shape[-1]) ** -0.5)

@@ -157,10 +157,11 @@ class Patterns:
 
     @cached_property
     def norms(self) -> Constant:
-        """‖Pᵢ‖², shaped (M,)."""
+        """‖Pᵢ‖², shaped (M,). It is divided by, so a pattern that is all off gets the mean."""
         if self.blur:
             return Constant(self.variances(torch.ones(self.shape)))
-        return Constant(self.select(self.basis.norms.value))
+        norms = self.select(self.basis.norms.value)
+        return Constant(norms.where(norms > 0, norms.mean()))
 
     @cached_property
     def noise_gains(self) -> Constant:
