@@ -209,8 +209,9 @@ def test_a_picture_that_does_not_explain_its_readings_stops():
     camera = camera_of("pairs")
     with pytest.raises(DcnetError, match="does not explain its readings: 100%"):
         dcnet.reconstruct(counts(camera), camera, net=Black())
-    noise = np.random.default_rng(0).normal(50, 1, camera.reading_count)
-    assert not dcnet.reconstruct(noise, camera, net=Black(), check=False).image.any()
+    assert not dcnet.reconstruct(counts(camera), camera, net=Black(), check=False).image.any()
+    dark = np.random.default_rng(0).normal(50, 1, camera.reading_count)
+    assert not dcnet.reconstruct(dark, camera, net=Black()).image.any()
 
 
 def test_a_choice_of_terms_has_the_evidence_of_the_gaussian_that_it_stands_for():

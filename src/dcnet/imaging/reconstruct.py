@@ -87,7 +87,7 @@ def reconstruct(
         trace: whether they are a raw trace, with many samples for each mask.
         lag: reading i + lag belongs to mask i.
         inverted: whether the camera's own masks were shown with on and off exchanged.
-        check: whether to stop if the readings contradict the stated camera.
+        check: whether to stop if the readings contradict the stated camera, or the picture.
         M, ratio: keep only the first so many patterns, or this share of the pixels.
         repairs: the names of the repairs that may act; by default, all.
         bands: sum spectral bins into so many bands. By default 16 for a file, and all of an array.
@@ -136,7 +136,8 @@ def reconstruct(
             calls, images_each = 1, frame_count
         with expecting(calls, images_each):
             result = reconstruct_jointly(net, measured)
-        check_explained(result, measured)
+        if check:
+            check_explained(result, measured)
         calibrated = replace(calibrated, measurement=measured)
         return Picture.of(result, net.name, description, calibrated, Turn(rotate, flip))
 

@@ -158,7 +158,7 @@ def plan(
         size: the side of the image, or (height, width): powers of two from 8 to 512.
         budget: the photons that one white pixel would give if it were on throughout.
         room: the light that reaches the detector past the mirrors, as a share of what the scene
-            gives through an all-on mask. Unless it is given, the masks allow for 30%.
+            gives through an all-on mask. Unless it is given, the masks allow for some.
         all_on, all_off: a reading of a typical scene with every mirror on, and one with every
             mirror off, which gives the room light. Both were exposed for `exposure_ms`.
         time_ms, switch_ms: the time allowed for one image, and the time lost before each mask.
