@@ -1,7 +1,6 @@
 """Measures the figures of docs/planning.md.
 
     python scripts/bench/planning.py gains images.npz --size 32
-    python scripts/bench/planning.py faults images.npz --size 32 --images 100
     python scripts/bench/planning.py noiseless set11/test
 
 The array file has the parts `train` and `test`. Walsh pairs are in the order of the training
@@ -16,7 +15,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from skimage.filters import gaussian
 from torch import Tensor
 
 import dcnet
@@ -32,18 +30,10 @@ from dcnet.scoring.metrics import psnr
 
 DETECTORS = {
     "no read noise": {},
-    "stated dark and quiet": {"gain": 1, "room": 0},
+    "compact": {"gain": 1, "room": 0, "masks": "compact"},
     "paper": {"gain": 1.6, "dark": 1070, "read_noise": 55},
 }
 BUDGETS_A_PIXEL = (5, 20, 80)
-FAULTS = {
-    "none": {},
-    "10% drift": {"drift": 0.1},
-    "blur of half a pixel": {"blur": 0.5},
-    "drift, an offset as large as the scene": {"drift": 0.1, "offset": 1},
-    "drift, room light of 10% of the scene": {"drift": 0.1, "room": 0.1},
-    "drift, room light as bright as the scene": {"drift": 0.1, "room": 1},
-}
 # The light that masks for noiseless readings are designed for.
 NOISELESS_ALPHA = 1000
 NETWORK = MethodLoader()
@@ -89,41 +79,6 @@ def gains(scenes: Tensor, order: Tensor) -> None:
             )
 
 
-def with_faults(
-    scenes: Tensor,
-    camera: dcnet.Camera,
-    budget: float,
-    drift: float = 0,
-    room: float = 0,
-    offset: float = 0,
-    blur: float = 0,
-) -> float:
-    """The PSNR in unknown units. Room light brings Poisson noise, and an offset does not."""
-    count, unit = camera.reading_count, 3.7e-4
-    seen = torch.from_numpy(gaussian(scenes.numpy(), (0, blur, blur), mode="reflect"))
-    alpha = budget / count
-    rates = alpha * camera.layout.record(camera.layout.light(seen)).clamp(min=0)
-    all_on = alpha * scenes.sum((1, 2))[:, None]
-    rates = rates * torch.linspace(1, 1 - drift, count) + room * all_on
-    readings = unit * (torch.poisson(rates, seeded("faults")) + offset * all_on)
-    images = [dcnet.reconstruct(run, camera, net=NETWORK).image for run in readings]
-    return float(psnr(torch.from_numpy(np.stack(images)) / alpha / unit, scenes).mean())
-
-
-def faults(scenes: Tensor, order: Tensor) -> None:
-    size = scenes.shape[-1]
-    budget = BUDGETS_A_PIXEL[1] * size**2
-    unaware = dcnet.plan(size, budget)
-    print("fault | Walsh | planned for the dark | planned for the room light")
-    for name, fault in FAULTS.items():
-        room = fault.get("room")
-        aware = dcnet.plan(size, budget, room=room, masks="designed") if room else unaware
-        pairs = dcnet.Camera(size, order, len(aware.walsh.camera.patterns))
-        cameras = [pairs, unaware.camera, *[aware.camera] * (aware is not unaware)]
-        scores = (f"{with_faults(scenes, camera, budget, **fault):.2f}" for camera in cameras)
-        print(name, *scores, sep=" | ", flush=True)
-
-
 def noiseless(folder: Path) -> None:
     """Whole images, clipped. A mask and the all-on reading give what a ±1 pattern would."""
     images = [np.array(Image.open(path).convert("L")) for path in sorted(folder.iterdir())]
@@ -142,7 +97,7 @@ def noiseless(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("section", choices=["gains", "faults", "noiseless"])
+    parser.add_argument("section", choices=["gains", "noiseless"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--size", type=int, default=32)
     parser.add_argument("--part", default="test")
@@ -159,8 +114,7 @@ def main() -> None:
     step = max(1, len(scenes) // arguments.images)
     scenes = scenes[step // 2 :: step]
     print(f"{len(scenes)} {arguments.part} images, spread from the smoothest to the most detailed")
-    section = gains if arguments.section == "gains" else faults
-    return section(scenes, torch.as_tensor(dcnet.variance_order(parts["train"], arguments.size)))
+    return gains(scenes, torch.as_tensor(dcnet.variance_order(parts["train"], arguments.size)))
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ def test_what_is_stated_is_used_and_not_fitted(gain):
 def test_each_spectral_bin_is_bent_by_its_own_light_and_has_its_own_dark_level():
     camera, colours = camera_of("references"), np.array([1.0, 0.3, 0.05])
     bins = [through_a_bench(camera, 0.1, dead_time, lamp) for lamp in colours]
-    result = calibrated(np.stack(bins) + [[3e4], [9e4], [1e4]], camera)
+    result = calibrated(np.stack(bins) + np.c_[[3e4, 9e4, 1e4]], camera)
     found = result.measurement.values[0].double().numpy() * result.unit
     expected = np.outer(colours, np.tensordot(camera.patterns.images(), ALPHA * SCENE))
     assert found == pytest.approx(expected, rel=0.05)
@@ -116,7 +116,7 @@ def test_a_stated_gain_does_not_hide_a_flickering_lamp(kind):
     camera = camera_of(kind).changed(gain=1)
     lamp = np.random.default_rng(1).normal(1, 0.01, camera.reading_count)
     result = calibrated(counts(camera, ALPHA, lamp=lamp), camera)
-    assert result.excess > 4
+    assert result.noisier > 4
     assert deviation(result) == pytest.approx(rms(errors(result, ALPHA * SCENE)), rel=0.5)
 
 
@@ -240,3 +240,40 @@ def test_a_score_can_fit_the_bench_be_told_it_or_ignore_it():
         for faults in ("told", "fitted", "ignored")
     )
     assert fitted == pytest.approx(told, abs=0.3) and ignored < told - 5
+
+
+@pytest.mark.parametrize("kind", ["pairs", "plus", "random"])
+def test_a_frame_that_was_never_read_leaves_the_others_whole(kind):
+    camera = camera_of(kind)
+    result = calibrated(np.stack([counts(camera), np.nan * counts(camera)])[:, None], camera)
+    assert result.measurement.variance.isinf().all(-1).ravel().tolist() == [False, True]
+
+
+def test_a_bin_of_plus_halves_gets_its_own_all_on_reading_back():
+    camera, scenes = camera_of("plus"), [SCENE, 0.5 + SCENE.T / 10]
+    readings = np.stack([counts(camera, scene=scene) for scene in scenes])
+    readings[1, 0] = np.nan
+    result = calibrated(readings, camera)
+    flux = result.measurement.flux[0].numpy() * result.unit
+    assert flux == pytest.approx([1000 * scene.sum() for scene in scenes], rel=0.02)
+
+
+@pytest.mark.parametrize("kind", ["pairs", "plus"])
+def test_a_plain_scene_without_noise_is_no_stopped_run(kind):
+    camera = camera_of(kind)
+    assert names(calibrated(np.tensordot(camera.masks(), 1000.0 * (ACROSS < 8)), camera)) == []
+
+
+def test_readings_above_the_stated_saturation_stop():
+    readings = counts(camera := camera_of("pairs"))
+    with pytest.raises(DcnetError, match="lie above saturation"):
+        calibrated(readings, camera.changed(gain=1, saturation=0.9 * readings.max()))
+
+
+@pytest.mark.parametrize("kind", ["pairs", "plus"])
+def test_the_rounding_of_a_quiet_converter_is_no_fault(kind):
+    camera = camera_of(kind)
+    for chart in (ACROSS < 8, *CHARTS):
+        light = np.tensordot(camera.masks(), chart) * 255 / chart.sum()
+        readings = np.random.default_rng(0).normal(light, 0.05).round()
+        assert names(calibrated(readings, camera)) == []

@@ -150,3 +150,15 @@ def test_a_blank_mask_among_signed_ones_does_no_harm(count, gain):
         dcnet.reconstruct(dcnet.simulate(SCENE, c, 1e5), c, check=False) for c in cameras
     )
     assert relative_error(blank.image, 1e5 * SCENE) < 1.3 * relative_error(plain.image, 1e5 * SCENE)
+
+
+@pytest.mark.parametrize("net", ["universal", "sc", "dsc"])
+@pytest.mark.parametrize("masks", [{}, {"basis": "dct"}, {"steps": 4}])
+def test_a_stated_blur_helps_every_method_under_any_basis(masks, net):
+    camera = Camera(16, **masks, blur=1.5, gain=1)
+    readings = dcnet.simulate(SCENE, camera, 1e4)
+    told, blind = (
+        relative_error(dcnet.reconstruct(readings, c, net=net, check=False).image, 1e4 * SCENE)
+        for c in (camera, camera.changed(blur=None))
+    )
+    assert told < blind

@@ -14,6 +14,7 @@ from dcnet.calibration.repairs import Repair, Report, allowed_repairs
 from dcnet.calibration.run import Run
 from dcnet.errors import DcnetError
 from dcnet.model.readings import model_of
+from dcnet.optics.bench import Bench
 from dcnet.optics.camera import Camera
 from dcnet.optics.layouts import SingleMasks
 from dcnet.optics.measurement import Measurement
@@ -33,7 +34,7 @@ class Calibrated:
     Attributes:
         doubt: (frames, bands, h, w), the variance that the bench's fit leaves in each pixel, in
             the same units; None if there is none, or it was not asked for.
-        excess: the largest variance of the noise, over what a stated detector explains.
+        noisier: the largest variance of the noise, over what a stated detector explains.
     """
 
     measurement: Measurement
@@ -42,7 +43,7 @@ class Calibrated:
     bands: Bands
     repairs: list[Repair]
     doubt: torch.Tensor | None = None
-    excess: float = 1.0
+    noisier: float = 1.0
 
     @property
     def wavelengths(self) -> np.ndarray | None:
@@ -92,6 +93,8 @@ def calibrate(
     chosen = choose_bands(usable, bands, recording.wavelengths, span)
     readings = readings if chosen.kept.all() else readings[:, chosen.kept]
     screen("failed", screening.lose_unread)
+    if "failed" in report:
+        _usable_bins(readings, layout.readings_each, None, independent=False)
     screen("wrapped", screening.unwrap)
     screen("swapped", screening.swap_halves)
     screen("inverted", screening.invert, model.likelihood.sees_offset)
@@ -109,6 +112,7 @@ def calibrate(
     parts, doubt = [], None
     run = Run(camera, readings, stated, recording.timed, repairs, read_noise)
     for frames, mended in run.mended():
+        _check_saturation(readings[frames], mended.bench, camera)
         for name, amounts in mended.amounts.items():
             report.add(name, amounts, frames)
         if read_noise is None:
@@ -122,9 +126,9 @@ def calibrate(
             doubt[frames] = variance[:, None] * chosen.sum(shares)[..., None] ** 2
     measured, unit = _measurement(camera, parts)
     scaled = None if doubt is None else torch.from_numpy(doubt / unit / unit).float()
-    excess = max(part.excess for part in parts)
+    noisier = max(part.noisier for part in parts)
     return Calibrated(
-        measured, unit, detector is not None, chosen, report.repairs(), scaled, excess
+        measured, unit, detector is not None, chosen, report.repairs(), scaled, noisier
     )
 
 
@@ -138,6 +142,18 @@ def mended_readings(readings: np.ndarray, camera: Camera, timed: bool) -> np.nda
         return None
     # Under the wrong masks, an offset would be found that takes all the light away.
     return mended.filled[0, 0] + np.nanmean(readings - mended.filled)
+
+
+def _check_saturation(readings: np.ndarray, bench: Bench, camera: Camera) -> None:
+    """A few readings above a stated saturation may be spikes, unless their mask is all on."""
+    if not (stated := camera.facts.saturation):
+        return
+    above = bench.hastened(readings - bench.dark) * bench.softness >= 1
+    if above.mean() > 0.02 or above[..., camera.layout.all_on].any():
+        raise DcnetError(
+            f"Some readings lie above saturation={stated:g}, which no light could make them. "
+            "Is it in the readings' units? Leave it out to have it fitted."
+        )
 
 
 def _lamp(monitor: np.ndarray, readings: np.ndarray, report: Report) -> np.ndarray:

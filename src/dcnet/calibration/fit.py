@@ -5,28 +5,24 @@ and asks which terms and which outliers explain the rest. That is Gauss and Newt
 marginal likelihood.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from dcnet.calibration.choice import Choice, Options
+from dcnet.calibration import robust
+from dcnet.calibration.choice import Choice
 from dcnet.calibration.linear import Linear
 from dcnet.calibration.outliers import Outliers
-from dcnet.calibration.terms import COST, Term, peak_term
+from dcnet.calibration.prices import Prices
+from dcnet.calibration.terms import COST, Term, peak_term, spans_of
 from dcnet.model.readings import RunModel
 from dcnet.optics.bench import Bench
-from dcnet.optics.layouts import PlusHalves
 
 _MOST_PASSES = 30
-# A term that a scene could mimic, and that keeps coming and going, has not earned its place.
-_MOST_EXITS = 3
 # The squared length of a step, in standard deviations, over which the model is linear; and one
 # over which it is nearly so.
 _SETTLED, _NEAR = 30.0, 100.0
-# In nats, against a drift of whichever is the dimmer, the lamp or the room.
-_DIMMER_COST = 3.0
 # A slow detector hides its own input, so a full step towards its carry-over would overshoot.
 _LONGEST_CARRY_STEP = 0.12
 _DIMMEST_SOURCE = 0.05
@@ -43,14 +39,17 @@ class BenchFit:
     Attributes:
         amounts: (frames, K), the θ of all terms, and `owners` (K,) the term of each.
         light: (frames, 1, R), the readings with the bench undone, and with gaps filled in.
+        least_noise: (frames, 1), the variance of a value that rounding alone could give.
         clipped: (frames, 1, R), the largest readings, if they fall short.
         spent: (frames, 1, size), the freedom that gaps and terms took from each whitened number.
-        expects_offset: (frames, 1), whether lone readings are no counts, and have no stated dark
-            level. They have then passed an amplifier, whose zero is nothing special.
+        excess: (frames, 1, R), what the readings in the gaps hold beyond their prediction.
         linear, choice: those of the last pass.
     """
 
+    light: np.ndarray
+    excess: np.ndarray
     linear: Linear
+    choice: Choice
 
     def __init__(
         self,
@@ -64,32 +63,24 @@ class BenchFit:
         self.terms = [term for term in terms if term.name in allowed or term.name == "dark"]
         self._lost, self.clipped = np.isnan(readings), np.zeros(readings.shape, bool)
         self.readings = self._with_flat_scene_in(self._lost, readings)
+        step = np.nan_to_num(robust.quantum(readings)[..., 0], posinf=0) + _FAINTEST
+        self.least_noise = step**2 * model.layout.noise_factor / 4
         self.outliers = Outliers(model, readings, allowed)
-        self._may_clip = "clipped" in allowed and model.shows_detector
-        self.terms += [peak_term(readings)] * self._may_clip
+        if "clipped" in allowed and model.shows_detector:
+            self.terms.append(peak_term(readings))
+        self.prices = Prices(model, self.terms, readings)
         self.owners = np.repeat(np.arange(len(self.terms)), [term.count for term in self.terms])
-        self._fields = np.array([term.field for term in self.terms], str)[self.owners]
+        self._is_carry = np.array([term.field == "carry_over" for term in self.terms], bool)[
+            self.owners
+        ]
         self.amounts = np.zeros((len(readings), len(self.owners)))
         self._rungs = np.zeros((len(readings), len(self.terms)), int)
         self._passes, self._last_step = 0, 0 * self.amounts
         self._stage, self._is_trusting = 0, True
-        self._exits = np.zeros(len(self.terms), int)
-        self._has_both = {"drift", "background"} <= {term.name for term in self.terms}
         self.spent: np.ndarray | None = None
-        # Under plus halves, the all-on reading's own noise is an offset of all the values.
-        first = self.terms[0].name if self.terms else None
-        self._needs_offset = first == "offset" and isinstance(model.layout, PlusHalves)
-        self.expects_offset = np.zeros((len(readings), 1), bool)
-        if first == "offset" and self.terms[0].field == "dark":
-            self.expects_offset = (readings % 1 > 0).any(-1)
-        if first in ("offset", "dark"):
+        if self.terms and self.terms[0].name in ("offset", "dark"):
             self.amounts[:, 0] = self._first_offset()
-            self._rungs[:, 0] = (self.amounts[:, 0] != 0) | self._needs_offset
-
-    def spans(self) -> Iterator[tuple[Term, slice]]:
-        """Each term, with the place of its θ."""
-        edges = np.cumsum([0, *(term.count for term in self.terms)]).tolist()
-        return zip(self.terms, (slice(*pair) for pair in pairwise(edges)), strict=True)
+            self._rungs[:, 0] = (self.amounts[:, 0] != 0) | self.prices.needs_offset
 
     def named(self, *names: str) -> np.ndarray:
         """Which θ (K,) belong to these repairs."""
@@ -99,7 +90,7 @@ class BenchFit:
         """The stated bench with the terms at `amounts` (frames, bins, K); by default, as fitted."""
         amounts = self.amounts[:, None] if amounts is None else amounts
         fields = dict(vars(stated or self.stated))
-        for term, span in self.spans() if amounts.any() else ():
+        for term, span in spans_of(self.terms) if amounts.any() else ():
             if not amounts[..., span].any():
                 continue
             if term.field == "source":
@@ -120,31 +111,14 @@ class BenchFit:
 
     def improve(self) -> bool:
         """Make one pass. Returns whether the fit needs no more."""
-        was_flagged, was_chosen, was_trusting = (
-            self.outliers.flagged,
-            self._rungs,
-            self._is_trusting,
-        )
+        was_flagged, was_trusting = self.outliers.flagged, self._is_trusting
         self.linear = linear = self._linearise()
-        peak = np.maximum(
-            abs(linear.expected).max(-1), 1e-9 * abs(self.readings).max(-1) + _FAINTEST
-        )
-        self.choice = choice = self._choose(peak)
-        if not self.model.shows_detector:
-            self._exits += ((was_chosen > 0) & (choice.rungs == 0)).any(0)
-        step = choice.step
-        if (was_chosen == choice.rungs).all() and (
-            step[:, None] @ choice.gram @ self._last_step[..., None] < 0
-        ).all():
-            # A step that turns back has overshot.
-            step = step / 2
-        self._last_step = step = self._within_limits(step)
-        self.amounts, self._rungs, self.light = (
-            self.amounts + step,
-            choice.rungs,
-            linear.light(step),
-        )
-        self.excess, self._passes = linear.excess(step), self._passes + 1
+        self.choice = choice = self._choose()
+        self.prices.note_exits((self._rungs > 0) & (choice.rungs == 0))
+        self._last_step = step = self._safe_step(choice)
+        self.amounts, self._rungs = self.amounts + step, choice.rungs
+        self.light, self.excess = linear.light(step), linear.excess(step)
+        self._passes += 1
 
         is_near = (choice.length < _SETTLED).all() and (was_flagged == self.outliers.flagged).all()
         if self._passes == 1 and is_near and not (choice.rungs[:, 1:].any() or linear.spent.any()):
@@ -158,27 +132,32 @@ class BenchFit:
         undone = light = bench.undo(self.readings)
         if gaps.any():
             light = self._with_flat_scene_in(gaps, light)
-            earlier = self.model.weighing(light, None, True) if is_first else self.linear.weighing
+            earlier = (
+                self.model.weighing(light, None, self.least_noise, True)
+                if is_first
+                else self.linear.weighing
+            )
             light = light - earlier.explained_by(gaps, earlier.whiten(light))
         # Until the bench has had its say, the spare readings must not pass a fault off as noise.
-        weighing = self.model.weighing(light, self.spent, self._is_trusting)
+        weighing = self.model.weighing(light, self.spent, self.least_noise, self._is_trusting)
         return Linear(weighing, bench, self.terms, undone, light, gaps)
 
-    def _choose(self, peak: np.ndarray) -> Choice:
+    def _choose(self) -> Choice:
         """The terms, and with them the outliers.
 
         Far from the truth, a flexible term can pass for anything. So the terms are let in by
-        stages: the outliers are found before the detector is blamed, and its carry-over is roughly
-        undone before its response may bend.
+        stages: the outliers are found before the detector is blamed, and its carry-over and
+        ceiling are roughly undone before its response may bend.
         """
-        linear, options = self.linear, self._options(peak)
+        linear, least = self.linear, 1e-9 * abs(self.readings).max(-1) + _FAINTEST
+        options = self.prices.options(self.amounts, np.maximum(abs(linear.expected).max(-1), least))
         attempt = partial(Choice, linear.residual, linear.columns, self.amounts, self._rungs)
         choice, stages = attempt(options), np.array([term.stage for term in self.terms], int)
         self._is_trusting = False
         if choice.rungs[:, stages > 0].any():
             extra = linear.surcharges(choice.step, COST)
             # No detector remembers the opposite of its last reading.
-            extra[(self._fields == "carry_over") & (self.amounts + choice.step < 0)] = np.inf
+            extra[self._is_carry & (self.amounts + choice.step < 0)] = np.inf
             extra = extra[:, self.owners.searchsorted(range(len(stages)))]
             options.costs[..., 1:] += np.where(stages > 0, extra, 0)[..., None]
             choice = attempt(options)
@@ -194,40 +173,13 @@ class BenchFit:
         self.outliers.update(linear, choice, self._lost)
         return choice
 
-    def _options(self, peak: np.ndarray) -> Options:
-        rungs = 1 + max((len(term.sizes) for term in self.terms), default=1)
-        sizes = np.zeros((len(peak), len(self.owners), rungs))
-        costs = np.full((*self._rungs.shape, rungs), np.inf)
-        costs[..., 0] = 0
-        if not self._passes:
-            self._room_is_brighter = abs(self.amounts[:, :1]) > peak
-        # Without references, masks that mimic faults cannot tell the room from the lamp at all.
-        dimmer_cost = _DIMMER_COST if self.model.shows_detector else np.inf
-        for place, (term, span) in enumerate(self.spans()):
-            on, unit = slice(1, len(term.sizes) + 1), peak**term.power
-            cost = np.full_like(peak, term.cost)
-            if term.adds_light:
-                unit = np.maximum(unit, abs(self.amounts[:, span, None]).max(1) / term.sizes.max())
-            if term.name in ("drift", "background") and self._has_both:
-                cost += np.where(self._room_is_brighter == (term.name == "drift"), dimmer_cost, 0)
-            if place == 0:
-                cost -= (cost - 0.5) * self.expects_offset
-            if term.field == "softness":
-                # The first readings show the two together, and to omit one would bias the other.
-                cost -= (cost - 1) * self.amounts[:, self.named("carry_over")].any(1, keepdims=True)
-            if term.name == "saturation" and self._may_clip:
-                # A smooth response leaves the largest readings their noise, and a ceiling does not.
-                cost += 2 * COST * (self.terms[-1].shapes.sum(-1) > 2)
-            if (term.name != "clipped" or self._may_clip) and self._exits[place] < _MOST_EXITS:
-                sizes[:, span, on], costs[:, place, on] = unit[..., None] * term.sizes.T, cost
-        if self._needs_offset:
-            costs[:, 0, :2] = np.inf, 0
-        return Options(self.owners, sizes, costs)
-
-    def _within_limits(self, step: np.ndarray) -> np.ndarray:
-        carried = abs(step[:, self._fields == "carry_over"]).max(initial=0)
-        amounts = self.amounts + step / max(1, carried / _LONGEST_CARRY_STEP)
-        for term, span in self.spans():
+    def _safe_step(self, choice: Choice) -> np.ndarray:
+        """The choice's step, shortened where it would overshoot, and kept within the limits."""
+        turns_back = (choice.step[:, None] @ choice.gram @ self._last_step[..., None] < 0).all()
+        carried = abs(choice.step[:, self._is_carry]).max(initial=0)
+        halved = 2 if turns_back and (self._rungs == choice.rungs).all() else 1
+        amounts = self.amounts + choice.step / max(halved, carried / _LONGEST_CARRY_STEP)
+        for term, span in spans_of(self.terms):
             if term.limits and amounts[:, span].any():
                 bench = self.bench()
                 signal = abs(bench.hastened(self.readings - bench.dark)).max(-1) + _FAINTEST
@@ -247,11 +199,9 @@ class BenchFit:
         return np.divide(found, per_unit, out=0 * found, where=abs(per_unit) > 1e-9)
 
     def _with_flat_scene_in(self, gaps: np.ndarray, readings: np.ndarray) -> np.ndarray:
-        return (
-            np.where(gaps, self.model.flat_like(readings, ~gaps), readings)
-            if gaps.any()
-            else readings
-        )
+        if not gaps.any():
+            return readings
+        return np.where(gaps, self.model.flat_like(readings, ~gaps), readings)
 
     def _predict_lost(self) -> None:
         """The reading after a lost one carries a part of it, so that needs a value."""
@@ -262,13 +212,14 @@ class BenchFit:
 
     def _lose_peak(self) -> bool:
         """If the largest readings needed a term of their own, they are clipped, or outliers."""
-        if not (self._may_clip and (amounts := self.amounts[:, None, -1:]).any()):
+        if not (self.prices.may_clip and (amounts := self.amounts[:, None, -1:]).any()):
             return False
         at_peak = self.terms[-1].shapes > 0
         self.clipped = at_peak & (amounts < 0)
         self._lost = self._lost | self.clipped
+        self.outliers.clear(self.clipped)
         self.outliers.flag(at_peak & (amounts > 0))
-        self.amounts[:, -1], self._rungs[:, -1], self._may_clip = 0, 0, False
+        self.amounts[:, -1], self._rungs[:, -1], self.prices.may_clip = 0, 0, False
         return True
 
     def estimators(self) -> np.ndarray:

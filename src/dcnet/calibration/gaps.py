@@ -41,6 +41,10 @@ class Gaps:
             light = light - shares * shared / self._each
         lost, guess = lost | spikes, shares * fit.light
         guess = guess + (light - guess).mean(-1, keepdims=True, where=~lost)
+        if isinstance(layout, PlusHalves) and light.shape[1] > 1:
+            # A bin's share of the detail is not its share of the mean light.
+            flat = fit.model.flat_like(light, ~(lost | self._is_flat))
+            guess = np.where(self._is_flat, flat, guess)
         self.filled = np.where(lost, guess, light)
 
         # The image's mean is too much to lose, and the other readings show it.

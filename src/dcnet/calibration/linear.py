@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dcnet.calibration.terms import Term
+from dcnet.calibration.terms import Term, spans_of
 from dcnet.model.readings import Weighing
 from dcnet.optics.bench import Bench
 
@@ -77,10 +77,9 @@ class Linear:
         if not model.layout.constant_sum:
             flat = bench.effects(model.flat_like(light))
             effects = flat if model.mimics_faults else effects | {f: flat[f] for f in _RESPONSE}
-        count, row = sum(term.count for term in self._terms), 1
-        rows = np.empty((len(light), 1 + count, light.shape[-1]))
-        for term in self._terms:
-            rows[:, row : (row := row + term.count)] = effects[term.field] * term.shapes
+        rows = np.empty((len(light), 1 + sum(t.count for t in self._terms), light.shape[-1]))
+        for term, span in spans_of(self._terms):
+            rows[:, 1:][:, span] = effects[term.field] * term.shapes
         rows[:, :1] = 0
         return bench.without_leak(rows)
 

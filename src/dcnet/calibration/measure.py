@@ -17,13 +17,13 @@ class Values:
     """Values (frames, bands, M) with NaN where lost, their variance, and the flux if it shows.
 
     Attributes:
-        excess: the largest variance of the noise, over what a stated detector explains.
+        noisier: the largest variance of the noise, over what a stated detector explains.
     """
 
     values: np.ndarray
     variance: np.ndarray
     flux: np.ndarray | None
-    excess: float = 1.0
+    noisier: float = 1.0
 
 
 def estimated(model: RunModel, mended: Mended, bands: Bands, shown: float | None) -> Values:
@@ -59,10 +59,10 @@ def counted(
     ]
     gain = factor[:, None] / passes * bench.noise_gain(signal.sum(1, keepdims=True))
     variance = torch.cat(parts, 1).numpy() * gain
-    excess = model.excess_noise(filled.sum(1), mended.spent, variance.sum(1).mean(-1))
-    variance *= excess[:, None, None]
+    noisier = model.excess_noise(filled.sum(1), mended.spent, variance.sum(1).mean(-1))
+    variance *= noisier[:, None, None]
     return Values(
-        layout.values_of(light), variance, _flux(model, filled, True), float(excess.max())
+        layout.values_of(light), variance, _flux(model, filled, True), float(noisier.max())
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from dcnet.calibration.fit import BenchFit
 from dcnet.calibration.gaps import Gaps
 from dcnet.calibration.rivals import Verdict
+from dcnet.calibration.terms import spans_of
 from dcnet.optics.bench import Bench
 
 
@@ -65,7 +66,7 @@ class Mending:
         moved = self._move_corner(amounts, verdict.corner)
         self.bench = fit.bench(amounts, replace(stated, room=stated.room - moved))
         self.light = self.filled = self.bench.undo(readings)
-        for name in {term.name for term, span in fit.spans() if fit.amounts[:, span].any()}:
+        for name in {term.name for term, span in spans_of(fit.terms) if fit.amounts[:, span].any()}:
             self.amounts |= {} if name == "dark" else {name: self._size_of(name)}
         if has_lost or fit.outliers.flagged.any():
             gaps = Gaps(fit, self.light, lost, shares, may_rebuild)

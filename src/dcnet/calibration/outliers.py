@@ -47,6 +47,10 @@ class Outliers:
             readings = self._by_entry(readings) & ~self._model.layout.all_off
         self.flagged = self.flagged | readings
 
+    def clear(self, readings: np.ndarray) -> None:
+        """Take the flags off these, and off the rest of their patterns."""
+        self.flagged = self.flagged & ~self._by_entry(readings)
+
     def _by_entry(self, numbers: np.ndarray) -> np.ndarray:
         sums = numbers.reshape(*numbers.shape[:2], -1, self._each).sum(-1, dtype=numbers.dtype)
         return sums.repeat(self._each, -1)
@@ -87,7 +91,7 @@ class Outliers:
         usual = np.maximum(robust.spread(others), np.quantile(others, 0.9, -1, keepdims=True) / 3)
         self.surprise = sizes / (usual + 1e-100)
         # It takes a little less to stay flagged, so that no reading flickers in and out.
-        if (found := (self.surprise > _UNLIKELY - before) & judged).any():
+        if (found := (self.surprise > np.where(before, _UNLIKELY - 1, _UNLIKELY)) & judged).any():
             rounding = 10 * ROUNDING * abs(linear.expected).max(-1, keepdims=True)
             found &= abs(amounts) > _FEWEST_QUANTA * robust.quantum(self._readings) + rounding
             # An outlier spoils the predictions of others, its neighbours most. The worst go first.

@@ -66,9 +66,12 @@ class Report:
         if np.any(amounts):
             self._amounts.setdefault(name, np.zeros(self._frames))[frames] += np.ravel(amounts)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._amounts
+
     def repairs(self) -> list[Repair]:
         made = []
-        for name in filter(self._amounts.__contains__, _NOTES):
+        for name in filter(self.__contains__, _NOTES):
             amounts = self._amounts[name]
             amount, frames = float(amounts[abs(amounts).argmax()]), np.flatnonzero(amounts).tolist()
             made.append(Repair(name, _NOTES[name].format(amount), amount, tuple(frames)))

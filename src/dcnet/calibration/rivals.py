@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from dcnet.calibration import robust
 from dcnet.calibration.fit import BenchFit
+from dcnet.calibration.terms import spans_of
 from dcnet.optics.layouts import PlusHalves, SingleMasks
 
 # In standard deviations.
@@ -56,8 +57,11 @@ class Verdict:
     @cached_property
     def _noise(self) -> np.ndarray:
         """The variance (frames, 1) of a typical value."""
-        stated = self._stated_noise()
-        return self._model.noise(self._fit.light, self._fit.spent) if stated is None else stated
+        if (stated := self._stated_noise()) is not None:
+            return stated
+        return np.maximum(
+            self._model.noise(self._fit.light, self._fit.spent), self._fit.least_noise
+        )
 
     def _pixel_noise(self, pictures: np.ndarray) -> np.ndarray:
         """The noise (frames, 1) of pictures (frames, 1, N), or their finest texture if more."""
@@ -116,10 +120,10 @@ class Verdict:
         return not outliers.flagged.any()
 
     def _detail_at(self, change: np.ndarray) -> list[np.ndarray]:
-        """Powers (frames, 1): the change's peak, the detail around it and its mirror images, and
-        the detail of a typical pixel.
+        """Four powers (frames, 1), in units of the detail that the model expects everywhere.
 
-        All are in units of the detail that the Gaussian model expects everywhere.
+        They are the change's peak, and the scene's detail: around that peak, around the quietest
+        of its mirror images, and at a typical pixel.
         """
         model, fit = self._model, self._fit
         white = fit.linear.weighing.whiten(np.concatenate([fit.light, change], 1))
@@ -139,21 +143,28 @@ class Verdict:
         # That reading has twice the others' light, and counts once where they count twice.
         own, busy = self._noise / 2, np.maximum(*self._detail_at(fit.linear.effects[:, :1])[1:3])
         # Neighbours say little of a busy corner, or of one in a chart, whose stripes were kept.
-        error = fit.linear.weighing.fit.offset_error * (_CHANCE if self.doubted else 1)
-        both = own + np.square(error * busy / _CHANCE) + 1e-200
+        unruly = np.square(busy if self.doubted else busy / _CHANCE)
+        both = own + fit.linear.weighing.fit.offset_error**2 * (busy + unruly) + 1e-200
         if len(self._model.layout.patterns) < _FEWEST and self._stated_noise() is None:
             own = 0 * own
         squared = np.square(fit.amounts[:, :1]) / both
-        dark = fit.expects_offset * (1 - 1 / squared.clip(min=1))
+        dark = fit.prices.expects_offset * (1 - 1 / squared.clip(min=1))
         return np.where(squared < _CHANCE**2, [(1 - dark) * own / both, dark], np.nan)
 
-    def rejected(self) -> set[str]:
-        """The repairs, other than the offset, without which the bench must be fitted again."""
+    def take_back(self) -> set[str]:
+        """Undo what could be the scene.
+
+        Returns the repairs, other than the offset, without which the bench must be fitted again.
+        """
         if self._clears_spikes():
             return {"spikes", "failed"}
         fit = self._fit
         is_other = ~fit.named("offset", "dark")
-        names = {term.name for term, span in fit.spans() if (fit.amounts * is_other)[:, span].any()}
+        names = {
+            term.name
+            for term, span in spans_of(fit.terms)
+            if (fit.amounts * is_other)[:, span].any()
+        }
         # With the offset or without it, they may add up to a few points.
         is_cleared = names and (self._clears(~fit.named("dark")) or self._clears(is_other))
         return names if is_cleared else set()
@@ -172,7 +183,8 @@ class Verdict:
         change = amounts[:, None] @ fit.linear.effects
         if (stays := self._is_unproven(change)).any():
             is_possible, doubt = self._as_points(change)
-            self.doubted.append(change * (doubt * (stays & ~is_possible))[..., None])
+            if (doubt := doubt * (stays & ~is_possible)).any():
+                self.doubted.append(change * doubt[..., None])
             stays &= is_possible
             fit.amounts = fit.amounts - amounts * stays
             self._keep(change * stays[..., None])
@@ -184,7 +196,7 @@ class Verdict:
         height = abs(points).max(-1)
         floor = np.minimum(rest.min(-1), -_CLEAR * self._pixel_noise(rest)) - _RINGING * height
         brightest = rest.max(-1).clip(min=0) / (height + 1e-100)
-        is_modest = (_BRIGHTER * brightest > 1) & ~self._fit.expects_offset
+        is_modest = (_BRIGHTER * brightest > 1) & ~self._fit.prices.expects_offset
         is_all_there_is = rest.sum(-1) < _CHANCE * np.sqrt(self._noise)
         is_in_a_cluster = (beside > np.maximum(_CLEAR, _CERTAIN**2 * typical)) & (
             peak < _SHARPER**2 * beside

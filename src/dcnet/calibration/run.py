@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 import torch
@@ -43,29 +42,27 @@ class Run:
         step, count = max(1, _READINGS_AT_ONCE // self.readings[0].size), len(self.readings)
         for first in range(0, count, step):
             frames = slice(first, min(first + step, count))
-            stated, readings = self._stated_for(frames), self.readings[frames]
-            if not (self.camera.layout.constant_sum and readings.shape[1] == 1):
+            if self.camera.layout.constant_sum and self.readings.shape[1] == 1:
+                yield from self._glanced_at(frames)
+            else:
                 yield from self._fitted(frames)
-                continue
-            light = stated.undo(readings)
-            dark = glance(model_of(self.camera.layout), light, stated, self._terms)
-            if (
-                stated.leak
-                or np.any(stated.softness)
-                or np.ndim(stated.source)
-                or stated.carry_over
-            ):
-                # These do not pass a dark level on as it is.
-                dark[dark != 0] = np.nan
-            for is_fitted, group in groupby(np.isnan(dark.ravel()).tolist()):
-                frames = slice(frames.start, frames.start + len(list(group)))
-                part = slice(frames.start - first, frames.stop - first)
-                if is_fitted:
-                    yield from self._one_by_one(frames)
-                else:
-                    bench, plain = self._stated_for(frames), light[part] - dark[part]
-                    yield frames, Mended(plain, plain, readings[part], bench, bench)
-                frames = slice(frames.stop, None)
+
+    def _glanced_at(self, frames: slice) -> Iterator[tuple[slice, Mended]]:
+        """Frames of pairs, of which only the suspect ones are fitted."""
+        stated, readings = self._stated_for(frames), self.readings[frames]
+        light = stated.undo(readings)
+        dark = glance(model_of(self.camera.layout), light, stated, self._terms)
+        if stated.leak or np.any(stated.softness) or np.ndim(stated.source) or stated.carry_over:
+            # These do not pass a dark level on as it is.
+            dark[dark != 0] = np.nan
+        is_suspect = np.isnan(dark.ravel())
+        for part in np.split(np.arange(len(dark)), np.flatnonzero(np.diff(is_suspect)) + 1):
+            alike = slice(frames.start + part[0], frames.start + part[-1] + 1)
+            if is_suspect[part[0]]:
+                yield from self._one_by_one(alike)
+            else:
+                bench, plain = self._stated_for(alike), light[part] - dark[part]
+                yield alike, Mended(plain, plain, readings[part], bench, bench)
 
     @property
     def _terms(self) -> list[Term]:
@@ -84,6 +81,13 @@ class Run:
     def _fitted(self, frames: slice) -> Iterator[tuple[slice, Mended]]:
         """The frames together, if one pass does for them all."""
         of_bins, (total, shares) = self._stated_for(frames), _summed(self.readings[frames])
+        if (is_empty := np.isnan(total).all((1, 2))).all():
+            lost = np.full_like(self.readings[frames], np.nan)
+            yield frames, Mended(lost, *[np.zeros_like(lost)] * 2, of_bins, Bench())
+            return
+        if is_empty.any():
+            yield from self._one_by_one(frames)
+            return
         # A detector bends each bin by that bin's own light.
         of_sum = replace(of_bins, softness=np.sum(of_bins.softness * shares**2, 1, keepdims=True))
         allowed, doubted = self.allowed, list[np.ndarray]()
@@ -93,7 +97,7 @@ class Run:
                 yield from self._one_by_one(frames)
                 return
             verdict = Verdict(fit, doubted, partial(self._stated_noise, fit))
-            if not (rejected := verdict.rejected() & allowed):
+            if not (rejected := verdict.take_back() & allowed):
                 break
             allowed -= rejected
         verdict.settle_offset()

@@ -36,11 +36,11 @@ def _is_a_ceiling(run: np.ndarray, at_peak: np.ndarray, layout: Layout) -> bool:
     peak = run.flat[at_peak.argmax()]
     # Without noise, the masks that are all on read alike too.
     if count > _PILE and (len(run) > 1 or (at_peak & ~layout.all_on).sum() > _PILE):
-        return _PILE * (1 + _next_ties(run, peak)) < count < 0.9 * run.size
+        return bool(_PILE * (1 + _next_ties(run, peak)) < count < 0.9 * run.size)
     if layout.constant_sum or peak <= 0 or peak != float(f"{peak:.2g}"):
         return False
     # Noiseless readings can be round too, but then they are so in more places.
-    rest = run[at_peak.any(1)[:, None] & (run < peak)]
+    rest = run[at_peak.any(1, keepdims=True) & (run < peak)]
     has_digits = rest.size > 1 and np.mean(rest * 1e4 / peak % 1 > 0) > 0.9
     return bool(has_digits and robust.quantum(rest)[0] < 1e-5 * peak)
 
@@ -59,7 +59,9 @@ def lose_unread(readings: np.ndarray, layout: Layout) -> np.ndarray:
         return np.zeros(len(readings))
     is_padding = (readings == readings[..., -1:]).all(1)
     tail = np.logical_and.accumulate(is_padding[:, ::-1], axis=1)[:, ::-1]
-    is_rare = (is_padding & ~tail).sum(1) < (~tail).sum(1) / 4
+    is_rare = (is_padding & ~tail & ~layout.all_off).sum(1) < (~tail).sum(1) / 4
+    # Without noise, all the fine patterns of a plain scene read alike too.
+    is_rare &= (tail.mean(1) < 0.75) | ~readings[..., -1].any(1)
     tail &= (is_rare & (tail.sum(1) >= _STOPPED))[:, None]
     np.copyto(readings, np.nan, where=tail[:, None])
     return tail.sum(1)
@@ -72,7 +74,7 @@ def unwrap(readings: np.ndarray, layout: Layout) -> np.ndarray:
         for frame, run in enumerate(readings[:, 0]):
             # Live frames of pairs are spared the search, if the all-on mask reads the most.
             is_sound = layout.constant_sum and layout.all_on[run.argmax()]
-            if not is_sound and run.min() >= 0 and (run == run.round()).all():
+            if not is_sound and 0 <= run.min() <= run.max() < 2**53 and (run == run.round()).all():
                 restored = _unwrapped(run, layout)
                 counts[frame], run[:] = (restored != run).sum(), restored
     return counts
@@ -92,7 +94,9 @@ def _unwrapped(run: np.ndarray, layout: Layout) -> np.ndarray:
     # The other readings tell what a mask that is all on must have read.
     dark, level, read = run[is_off].mean() if is_off.any() else 0, run[usual].mean(), run[is_on]
     expected = dark + (level - dark) / shares[usual].mean()
-    for size in (4 * period, 2 * period, period) * bool(is_off.any() or read.max() < level):
+    if not (is_off.any() or read.max() < level):
+        return run
+    for size in (4 * period, 2 * period, period):
         restored = read + size * np.round((expected - read) / size)
         if (restored > read).any() and (abs(restored - expected) < 0.1 * expected).all():
             run = run.copy()

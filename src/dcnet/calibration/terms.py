@@ -1,5 +1,6 @@
 """The terms that a fit may add to the bench. Each is a few numbers that set one of its fields."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -43,7 +44,7 @@ class Term:
     @property
     def stage(self) -> int:
         """A fit tries the terms of a lower stage first."""
-        return {"carry_over": 1, "saturation": 2, "clipped": 2}.get(self.name, 0)
+        return {"carry_over": 1, "saturation": 2, "clipped": 1}.get(self.name, 0)
 
     @property
     def adds_light(self) -> bool:
@@ -52,6 +53,13 @@ class Term:
 
 
 _CONSTANT = np.ones((1, 1))
+
+
+def spans_of(terms: Sequence[Term]) -> Iterator[tuple[Term, slice]]:
+    """Each term, with the place of its θ among those of all."""
+    first = 0
+    for term in terms:
+        yield term, slice(first, first := first + term.count)
 
 
 @lru_cache(maxsize=8)

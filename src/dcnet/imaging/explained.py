@@ -17,7 +17,9 @@ def check_explained(result: Reconstruction, measured: Measurement) -> None:
         measured.where_usable(squares).sum((1, 2), dtype=torch.float64)
         for squares in (residual.square(), measured.values.square(), measured.variance)
     )
-    if (failed := (left > _MOST_LEFT * energy) & (left > _OF_NOISE * noise)).any():
+    # A frame that lacks nearly all its readings is drawn from the frames beside it.
+    is_read = measured.variance.isfinite().float().mean((1, 2)) > 0.1
+    if (failed := is_read & (left > _MOST_LEFT * energy) & (left > _OF_NOISE * noise)).any():
         frame = int(failed.nonzero()[0])
         raise DcnetError(
             f"The picture{f' of frame {frame}' * (len(failed) > 1)} does not explain its readings: "

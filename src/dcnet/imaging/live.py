@@ -31,6 +31,7 @@ def _numpy_threads() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@torch.no_grad()
 def calibrate_frames(
     readings: np.ndarray | Tensor, camera: Camera, bins: int = 1, with_doubt: bool = False
 ) -> Calibrated:

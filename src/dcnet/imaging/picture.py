@@ -195,7 +195,7 @@ class Picture:
         order += f", ties by {facts.ties}" * bool(facts.ties) + ", transposed" * bool(
             facts.transposed
         )
-        excess = self.calibrated.excess
+        noisier = self.calibrated.noisier
         bench = {
             k: "as given" if isinstance(v, list) else f"{v:g}" for k, v in facts.of_bench().items()
         }
@@ -220,7 +220,7 @@ class Picture:
             + " of the brightest band" * (self.bands > 1),
             "noise": f"{self.noise:.1%} of white, in the zero-filled inverse "
             + ("(from the detector)" if in_photons else "(estimated from the readings)")
-            + f"; {excess**0.5:.2g} times what its numbers explain" * (excess > 1),
+            + f"; {noisier**0.5:.2g} times what its numbers explain" * (noisier > 1),
             "method": self.method,
         }
         return {topic: text for topic, text in summary.items() if text}

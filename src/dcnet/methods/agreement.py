@@ -36,7 +36,7 @@ class Agreement:
         self.measured, self.patterns, self.back = measured, measured.patterns, back
         self._usable = measured.variance.isfinite()
         self._count = self._usable.sum(-1, keepdim=True).clamp(min=1)
-        self._norms = self.patterns.norms.like(measured.values).clamp(min=_ROUNDING)
+        self._norms = self.patterns.sharp.norms.like(measured.values).clamp(min=_ROUNDING)
         variance = measured.where_usable(measured.variance)
         if measured.white:
             variance = variance.mean(-1, keepdim=True)

@@ -24,6 +24,8 @@ _TALL = 1.25
 _CPU_PIXELS = 1 << 17
 _IMAGES_TO_REPAY_DECOMPOSITION = 64
 TOLERANCE = 2e-5
+# A variance, for a pattern of unit norm.
+_LEAST_NOISE_IN_BLUR = 1e-7
 
 
 class BoundPrior(ABC):
@@ -85,7 +87,7 @@ class BoundPrior(ABC):
         self, residual: Tensor, variance: Tensor, white: bool, tolerance: float = TOLERANCE
     ) -> Tensor:
         """(Σ₁ + diag(variance))⁻¹ residual, on (..., M). See `Measurement` for `white`."""
-        direct = self.decomposition
+        direct, variance = self.decomposition, self._floored(variance)
         if white:
             variance = variance.mean(-1, keepdim=True)
             if direct:
@@ -94,6 +96,12 @@ class BoundPrior(ABC):
         parts = chunks(len(residuals), self.patterns.shape, _CPU_PIXELS, residual.device)
         solutions = [self._iterate(residuals[p], variances[p], tolerance) for p in parts]
         return torch.cat(solutions).view_as(residual)
+
+    def _floored(self, variance: Tensor) -> Tensor:
+        """Without noise, undoing a blur would magnify rounding errors without bound."""
+        if not self.patterns.blur:
+            return variance
+        return variance + _LEAST_NOISE_IN_BLUR * self.patterns.sharp.norms.like(variance).mean()
 
     def _iterate(self, residual: Tensor, variance: Tensor, tolerance: float) -> Tensor:
         usable = variance.isfinite()
@@ -126,8 +134,12 @@ class BoundPrior(ABC):
         return update.add_(self.mean.like(update))
 
     def complete(self, residual: Tensor, measured: Measurement) -> Tensor:
-        """C P₁ᵀ Σ₁⁻¹ residual (Eq. 13b), over the usable readings: (..., h, w)."""
-        exact = torch.where(measured.variance.isinf(), measured.variance, 0)
+        """C P₁ᵀ Σ₁⁻¹ residual (Eq. 13b), over the usable readings: (..., h, w).
+
+        Behind a blur, Σ₁ is nearly singular, so the noise is counted as in Eq. 13.
+        """
+        is_counted = measured.variance.isinf() | bool(self.patterns.blur)
+        exact = torch.where(is_counted, measured.variance, 0)
         return self.update(residual, exact, measured.white)
 
     def denoise_and_complete(self, residual: Tensor, measured: Measurement) -> Tensor:

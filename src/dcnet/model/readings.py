@@ -151,15 +151,18 @@ class RunModel:
         )
         return np.divide(noise, stated, out=np.ones_like(stated), where=is_more)
 
-    def weighing(self, readings: np.ndarray, lost: np.ndarray | None, trusting: bool) -> "Weighing":
+    def weighing(
+        self, readings: np.ndarray, lost: np.ndarray | None, least: np.ndarray, trusting: bool
+    ) -> "Weighing":
         """The weights that suit readings (frames, 1, R).
 
         Args:
+            least: (frames, 1), the least variance that a value can have.
             trusting: whether to assume that the spares are no noisier than the values. Before the
                 first fit of the bench, they would otherwise pass a fault off as their own noise.
         """
         fit, spares = self.fit(readings, lost), self.spares
-        noise = np.maximum(fit.noise, (ROUNDING * abs(readings).max(-1)) ** 2 + 1e-90)[..., None]
+        noise = np.maximum(fit.noise, (ROUNDING * abs(readings).max(-1)) ** 2 + least)[..., None]
         (repeats, unlit), correlation = spares.of(readings), 0 * noise
         of_repeats = of_unlit = noise
         if not trusting:

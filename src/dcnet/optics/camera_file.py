@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import yaml
+from pydantic import Field
 from torch import Tensor
 
 from dcnet.errors import DcnetError
@@ -40,7 +41,8 @@ class _Fields(Section):
     read_noise: Finite | list[Finite] | None = None
     carry_over: Finite | None = None
     saturation: float | None = None
-    blur: Finite | list[list[Finite]] | str | None = None
+    # YAML reads 1e-05 as text, so a number is tried first.
+    blur: Finite | list[list[Finite]] | str | None = Field(None, union_mode="left_to_right")
     leak: Finite | None = None
 
 

@@ -73,7 +73,7 @@ def draw_readings(
     rates = bench.signal(rates, (seen.sum((-2, -1)) * alpha)[..., None] if bench.leak else 0.0)
 
     def slowed(by_mask: Tensor) -> Tensor:
-        # Differences are slowed as they are recorded, which is the same as slowing each half.
+        # Differences are slowed as they are recorded, as by a lock-in amplifier.
         if layout.readings_each == 1:
             return bench.slowed(by_mask)
         in_time = bench.slowed(layout.record(by_mask))
