@@ -277,3 +277,30 @@ def test_the_rounding_of_a_quiet_converter_is_no_fault(kind):
         light = np.tensordot(camera.masks(), chart) * 255 / chart.sum()
         readings = np.random.default_rng(0).normal(light, 0.05).round()
         assert names(calibrated(readings, camera)) == []
+
+
+@pytest.mark.parametrize("stated", [False, True])
+@pytest.mark.parametrize("carry", [0.6, 0.8])
+@pytest.mark.parametrize("kind", ["pairs", 3])
+def test_a_very_slow_counter_is_neither_wrapped_nor_inverted(kind, carry, stated):
+    camera = camera_of(kind)
+    readings = through_a_bench(camera, carry).round()
+    result = calibrated(readings, camera.changed(carry_over=carry) if stated else camera)
+    assert names(result) == ["carry_over"] * (not stated) and is_as_good_as_clean(result, camera, 2)
+
+
+@pytest.mark.parametrize("kind", ["pairs", "references"])
+def test_a_stated_carry_over_allows_for_light_before_the_first_mask(kind):
+    camera = camera_of(kind)
+    readings = through_a_bench(camera, 0.4) + ALL_ON * 0.4 ** np.arange(1, camera.reading_count + 1)
+    result = calibrated(readings, camera.changed(carry_over=0.4))
+    assert amounts(result) == {"start": pytest.approx(ALL_ON, rel=0.02)}
+
+
+def test_room_light_or_a_dark_level_is_a_doubt_behind_a_saturating_detector():
+    camera = camera_of("pairs")
+    readings = through_a_bench(camera, respond=lambda light: dead_time(light + 0.4 * ALL_ON))
+    picture = dcnet.reconstruct(readings, camera)
+    assert np.mean(abs(picture.image - ALPHA * SCENE) < 1.645 * picture.std) > 0.85
+    told = calibrated(readings, camera.changed(gain=1))
+    assert is_as_good_as_clean(told, camera, 3)

@@ -6,6 +6,7 @@ import pytest
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal
+import tifffile
 import torch
 from support import relative_error
 
@@ -93,10 +94,15 @@ def test_the_exact_stage_under_a_blur_is_that_of_blurred_masks(blur):
 
 
 def test_the_bench_is_saved_with_the_camera_and_with_its_readings(dcnet):
-    np.save("spread.npy", SPREAD)
-    keys = "detector.carry_over=0.2 detector.saturation=inf optics.leak=0.01 optics.blur=spread.npy"
+    tifffile.imwrite("spread.tif", SPREAD.astype(np.float32))
+    keys = "detector.carry_over=0.2 detector.saturation=inf optics.leak=0.01 optics.blur=spread.tif"
     dcnet("export", "what=readings", "dataset.size=16", "out=lab", *keys.split())
-    facts = {"carry_over": 0.2, "saturation": np.inf, "leak": 0.01, "blur": SPREAD}
+    facts = {
+        "carry_over": 0.2,
+        "saturation": np.inf,
+        "leak": 0.01,
+        "blur": SPREAD.astype(np.float32),
+    }
     assert Camera.load("lab").key == Camera(16, M=64, gain=1, **facts).key
     assert "carry_over 0.2" in dcnet("reconstruct", "lab/readings.h5", "out=picture").out
     assert Camera.load("picture").key == Camera.load("lab").key

@@ -60,7 +60,7 @@ class BenchFit:
         allowed: frozenset[str],
     ) -> None:
         self.model, self.stated = model, stated
-        self.terms = [term for term in terms if term.name in allowed or term.name == "dark"]
+        self.terms = [term for term in terms if term.name in {"dark", "start", *allowed}]
         self._lost, self.clipped = np.isnan(readings), np.zeros(readings.shape, bool)
         self.readings = self._with_flat_scene_in(self._lost, readings)
         step = np.nan_to_num(robust.quantum(readings)[..., 0], posinf=0) + _FAINTEST
@@ -78,6 +78,8 @@ class BenchFit:
         self._passes, self._last_step = 0, 0 * self.amounts
         self._stage, self._is_trusting = 0, True
         self.spent: np.ndarray | None = None
+        if self._is_carry.any() and model.layout.constant_sum and len(readings) == 1:
+            self._guess_long_carry_over()
         if self.terms and self.terms[0].name in ("offset", "dark"):
             self.amounts[:, 0] = self._first_offset()
             self._rungs[:, 0] = (self.amounts[:, 0] != 0) | self.prices.needs_offset
@@ -187,10 +189,20 @@ class BenchFit:
                 amounts[:, span] = amounts[:, span].clip(low, high)
         return amounts - self.amounts
 
+    def _guess_long_carry_over(self) -> None:
+        """Short steps from zero would not reach one. The first sums, which it rules, show it."""
+        each, first = self.model.layout.readings_each, self.readings[0, 0, :96]
+        now, earlier = (np.diff(x.reshape(-1, each).sum(1)[1:]) for x in (first, np.roll(first, 1)))
+        carried = now @ earlier / (earlier @ earlier + _FAINTEST)
+        if 0.4 < carried < 1 and np.square(now - carried * earlier).sum() < 0.1 * now @ now:
+            self.amounts[:, self._is_carry] = min(carried, 0.9)
+            self._rungs[:, self.owners[self._is_carry]], self._stage = 1, 1
+
     def _first_offset(self) -> np.ndarray:
         """A rough one (frames,), since a large offset would hide everything else."""
-        model, light = self.model, self.stated.undo(self.readings)[:, 0]
-        column = self.stated.undo(self.terms[0].shapes * np.ones_like(self.readings))[:, 0]
+        model, bench = self.model, self.bench()
+        light = bench.undo(self.readings)[:, 0]
+        column = bench.undo(self.terms[0].shapes * np.ones_like(self.readings))[:, 0]
         if model.spares.unlit_count:
             found, per_unit = (model.spares.of(x)[1].mean(-1) for x in (light, column))
         else:

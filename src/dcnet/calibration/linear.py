@@ -66,7 +66,7 @@ class Linear:
             self._filled = rows - changes[:, :-1]
         self.residual, self.columns = white[:, :1], white[:, 1:]
 
-    def _effects_on(self, light: np.ndarray) -> np.ndarray:
+    def _effects_on(self, light: np.ndarray, is_whole: bool = False) -> np.ndarray:
         """The effects (frames, 1 + K, R), after a row of zeros.
 
         Of lone readings, the detail is often left out. How it is distributed says nothing of the
@@ -74,7 +74,7 @@ class Linear:
         """
         model, bench = self.weighing.model, self._bench
         effects = bench.effects(light)
-        if not model.layout.constant_sum:
+        if not (model.layout.constant_sum or is_whole):
             flat = bench.effects(model.flat_like(light))
             effects = flat if model.mimics_faults else effects | {f: flat[f] for f in _RESPONSE}
         rows = np.empty((len(light), 1 + sum(t.count for t in self._terms), light.shape[-1]))
@@ -82,6 +82,10 @@ class Linear:
             rows[:, 1:][:, span] = effects[term.field] * term.shapes
         rows[:, :1] = 0
         return bench.without_leak(rows)
+
+    def whole_effects(self) -> np.ndarray:
+        """`effects`, with all that the terms do to the detail."""
+        return self._effects_on(self.expected, is_whole=True)[:, 1:]
 
     def surcharges(self, step: np.ndarray, cost: float) -> np.ndarray:
         """The nats (frames, K) that keep each θ as clear as `cost` asks, where the model is wrong.

@@ -11,6 +11,9 @@ from dcnet.calibration.rivals import Verdict
 from dcnet.calibration.terms import spans_of
 from dcnet.optics.bench import Bench
 
+# As a share of the saturation. A larger dark level is the converter's own.
+_MOST_ROOM = 0.1
+
 
 @dataclass(frozen=True)
 class Mended:
@@ -136,11 +139,17 @@ class Mending:
             return (alone.signal(peak, 0.0) / peak - 1)[:, 0, 0]
         if name == "drift":
             return (alone.source * ones)[:, 0, -1] - 1
-        return amounts.sum(1) if name == "offset" else np.ptp(alone.room * ones, axis=-1)[:, 0]
+        if name in ("offset", "start"):
+            return amounts.sum(1)
+        return np.ptp(alone.room * ones, axis=-1)[:, 0]
 
     def _doubt(self) -> tuple[np.ndarray, np.ndarray]:
         fit = self.fit
-        changes = np.concatenate([fit.choice.doubts() @ fit.linear.effects, *self._doubted], 1)
+        # A dark level may be room light, which would have used up some of the detector's range.
+        bench = fit.bench()
+        used = np.clip(np.maximum(bench.dark, 0) * bench.softness, -_MOST_ROOM, _MOST_ROOM)
+        of_terms = fit.choice.doubts() @ fit.linear.whole_effects()
+        changes = np.concatenate([of_terms, 1.5 * used * fit.light, *self._doubted], 1)
         if not changes.any():
             return np.zeros((len(changes), *fit.model.layout.basis.shape)), self.shares
         return np.square(fit.model.picture(changes, damping=1)).sum(1), self.shares

@@ -76,5 +76,8 @@ class Prices:
             return term.cost
         # The first readings show it together with a carry-over, which its absence would bias.
         cost = np.where(is_slow & (term.field == "softness"), _EXPECTED_COST, term.cost)
+        if not self._model.spares.freedom:
+            # Among masks of equal light it looks just like an offset, which is the milder repair.
+            cost = cost + COST / 2
         # A smooth response leaves the largest readings their noise. A ceiling makes them equal.
         return cost + 2 * COST * (self.may_clip and self._terms[-1].shapes.sum(-1) > 2)

@@ -20,6 +20,7 @@ _NOTES = {
     "rebuilt": "Lost readings rebuilt from the others: {:.0f}.",
     "spikes": "Spikes left out: {:.0f}.",
     "carry_over": "Each reading keeps {:.1%} of the one before it; that is undone.",
+    "start": "The slow detector held {:.3g} before the first mask; its tail is taken out.",
     "saturation": "The detector's response bends the brightest reading by {:+.1%}; that is undone.",
     "drift": "The source drifted by {:+.1%}; that is divided out.",
     "background": "The level of the readings wandered by {:.3g}; that is subtracted.",
@@ -27,8 +28,8 @@ _NOTES = {
     "offset": "An offset of {:.3g} in every value is subtracted.",
     "corner": "Pixel (0, 0) holds the all-on reading's noise, and is moved by {:+.3g}.",
 }
-# `corner` goes with `offset`, and nothing can be done without the others.
-REPAIRS = tuple(name for name in _NOTES if name not in ("bins", "monitor", "corner"))
+# `corner` goes with `offset` and `start` with `carry_over`. Nothing can be done without the rest.
+REPAIRS = tuple(name for name in _NOTES if name not in ("bins", "monitor", "corner", "start"))
 
 
 @dataclass(frozen=True)

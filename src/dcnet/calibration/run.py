@@ -68,6 +68,9 @@ class Run:
     def _terms(self) -> list[Term]:
         terms = terms_of(self.camera.layout, self.timed, self.camera.detector is not None)
         fitted = self.allowed - self.camera.facts.of_bench().keys()
+        # What a slow detector held at the start is unknown, even if its carry-over is stated.
+        if "carry_over" in self.allowed and self.camera.facts.carry_over != 0:
+            fitted |= {"start"}
         return [term for term in terms if term.name in fitted or term.name == "dark"]
 
     def _stated_for(self, frames: slice) -> Bench:

@@ -74,10 +74,20 @@ def unwrap(readings: np.ndarray, layout: Layout) -> np.ndarray:
         for frame, run in enumerate(readings[:, 0]):
             # Live frames of pairs are spared the search, if the all-on mask reads the most.
             is_sound = layout.constant_sum and layout.all_on[run.argmax()]
+            is_sound = is_sound or _starts_slowly(run, layout)
             if not is_sound and 0 <= run.min() <= run.max() < 2**53 and (run == run.round()).all():
                 restored = _unwrapped(run, layout)
                 counts[frame], run[:] = (restored != run).sum(), restored
     return counts
+
+
+def _starts_slowly(run: np.ndarray, layout: Layout) -> bool:
+    """Whether the first sums still climb, so that a low all-on reading is a slow detector's."""
+    if not layout.constant_sum:
+        return False
+    sums = run.reshape(-1, layout.readings_each).sum(1)
+    level = robust.median(sums)
+    return bool((sums[:2] < level - 0.05 * abs(level) - 3 * robust.spread(sums - level)).all())
 
 
 def _unwrapped(run: np.ndarray, layout: Layout) -> np.ndarray:
@@ -134,6 +144,8 @@ def invert(readings: np.ndarray, layout: Layout, sees_offset: bool) -> np.ndarra
         # Where the masks show an offset, it can explain negative readings instead.
         total = readings.sum(1)
         frames = (np.fmax.reduce(total, 1) <= 0) & (np.fmin.reduce(total, 1) < 0)
+    for frame in np.flatnonzero(frames):
+        frames[frame] = not _starts_slowly(readings[frame].sum(0), layout)
     if layout.readings_each == 2 and frames.any():
         frames &= robust.median(readings.sum(1))[:, 0] < 0
     readings[frames] *= -1

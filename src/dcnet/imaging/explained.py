@@ -25,5 +25,5 @@ def check_explained(result: Reconstruction, measured: Measurement) -> None:
             f"The picture{f' of frame {frame}' * (len(failed) > 1)} does not explain its readings: "
             f"{min(1, left[frame] / energy[frame]):.0%} of their energy is left over. No scene of "
             "positive light gives them. Are the patterns, their order and the sign of the readings "
-            "right, and is any stated dark level?"
+            "right? Are any stated dark level, blur and carry-over? check=false gives the picture."
         )

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from dcnet.errors import DcnetError
 from dcnet.files.arrays import SUFFIXES, list_arrays
-from dcnet.files.stored import StoredArray
+from dcnet.files.stored import StoredArray, reading
 from dcnet.files.tables import read_table
 from dcnet.optics.bases import Basis, MatrixBasis, Shape, wave_indices
 from dcnet.presets.validation import LARGEST_SIDE, SMALLEST_SIDE
@@ -111,7 +112,10 @@ def as_masks(given: np.ndarray | Tensor, shape: Shape | None, name: str) -> Matr
 
 
 def read_only_array(path: Path) -> np.ndarray:
-    """The one small array of a file."""
+    """The one small array of a file, which may be a grey picture."""
+    if path.suffix.lower() in (".png", ".tif", ".tiff"):
+        with reading(path), Image.open(path) as picture:
+            return np.asarray(picture)
     arrays = list_arrays(path) if path.suffix.lower() in SUFFIXES else {}
     if len(arrays) > 1:
         raise DcnetError(f"{path} must hold one array; it has {sorted(arrays)}.")
