@@ -83,7 +83,7 @@ def terms_of(layout: Layout, timed: bool, knows_dark: bool) -> tuple[Term, ...]:
     if model.shows_detector:
         if timed:
             terms.append(Term("carry_over", "carry_over", _CONSTANT, 0.2 * _CONSTANT, 0, (0, 0.9)))
-            terms.append(Term("start", "before", _CONSTANT, _CONSTANT, 1, (0, 1.5)))
+            terms.append(Term("start", "before", _CONSTANT, _CONSTANT, 1, (-1.5, 1.5)))
         if layout.shared_by_all:
             terms.append(Term("saturation", "softness", _CONSTANT, 0.2 * _CONSTANT, -1, (-5, 0.5)))
             terms.append(

@@ -169,6 +169,10 @@ class RunModel:
             correlation = spares.correlation(repeats)[..., None]
         if spares.in_sequence or not trusting:
             energy = np.square(_decorrelated(repeats, correlation)).sum(-1, keepdims=True)
+            if spares.freedom and not spares.in_sequence:
+                # Among a few references, one that is off must not pass for the noise of all.
+                typical = np.median(np.square(np.diff(repeats)), -1, keepdims=True)
+                energy = np.minimum(energy, 2 * typical * spares.freedom)
             of_repeats = np.maximum(noise, energy / max(1, spares.freedom))
         if spares.in_sequence:
             of_unlit = of_repeats

@@ -35,7 +35,7 @@ _WORTH_LEAVING_WALSH = 0.2
 _SIXTEEN_BITS = 65535
 # Unless told of the room light, masks are designed for a little, which costs next to nothing in
 # the dark. They must then hold their own in much more.
-_LIKELY_ROOM, _FEARED_ROOM = 0.04, 0.3
+_LIKELY_ROOM, _FEARED_ROOM = 0.03, 0.3
 # A blur can leave a cosine no variance, and masks are designed from its logarithm.
 _FAINTEST = 1e-12
 
