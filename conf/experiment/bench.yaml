@@ -16,7 +16,7 @@ experiment:
   title: Methods and masks on an imperfect bench
   notes: >-
     With faults=fitted, carry-over and saturation are found from each run's readings, and blur and
-    leak are stated. This run has faults=${faults}. At the larger budget, the saturation takes about
+    leak are stated. This run has faults=${faults}. The saturation takes about
     a tenth from an all-on reading.
   runs:
     - &sound
@@ -32,4 +32,4 @@ experiment:
       optics.blur: 1
       optics.leak: 0.02
   test:
-    budget: [20480, 81920]
+    budget: 81920

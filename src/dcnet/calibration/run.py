@@ -86,7 +86,8 @@ class Run:
         of_bins, (total, shares) = self._stated_for(frames), _summed(self.readings[frames])
         if (is_empty := np.isnan(total).all((1, 2))).all():
             lost = np.full_like(self.readings[frames], np.nan)
-            yield frames, Mended(lost, *[np.zeros_like(lost)] * 2, of_bins, Bench())
+            black = np.zeros_like(lost)
+            yield frames, Mended(lost, black, black, of_bins, Bench())
             return
         if is_empty.any():
             yield from self._one_by_one(frames)

@@ -50,6 +50,8 @@ NEGATIVE = (
     "Their picture would be full of negative light. Is the basis or the order another, or are "
     "these the coefficients of some other transform?"
 )
+# What a slow detector or a few spikes can also give.
+OF_A_BENCH = NO_PATTERNS, SCRAMBLED, NEGATIVE, OTHER_MASKS
 OVERRULE = "If the camera is certainly right, check=false gives its picture anyway."
 
 

@@ -111,8 +111,10 @@ def _despite_the_bench(
     """A stated camera that fails the check is tried again, with the faults of its bench undone."""
     try:
         return find(series, True)
-    except DcnetError:
-        if known.order is not None or known.masks is not None:
+    except DcnetError as error:
+        # A lag, or a lost reading, has its own remedy. The fit would only smooth it over.
+        is_vague = any(cause in str(error) for cause in causes.OF_A_BENCH)
+        if is_vague and (known.order is not None or known.masks is not None):
             with suppress(DcnetError):
                 found = find(series, False)
                 camera = found.camera.changed(**known.of_bench())

@@ -92,6 +92,10 @@ def planned_cameras(
     if test.alpha or test.photons:
         raise DcnetError("A run with plan= is tested at budgets only: use experiment.test.budget.")
     shared = {key: plain(run)[key] for key in ("detector", "optics", "seed", "device")}
+    if run.faults != "told":
+        # The masks are then the same whatever the bench, which the run's own keys still give.
+        shared["detector"] |= {"carry_over": None, "saturation": None}
+        shared["optics"] = {}
     planned = []
     for budget in test.budget:
         own = {"size": run.dataset.size, "budget": budget, "masks": masks}
