@@ -125,6 +125,7 @@ def clean(photo: Scenes, runs: int = 2000) -> Iterator[str]:
         camera, draw = cameras(side)[name], rng.choice([photo, photo, spots, letters, corner_point])
         readings = counts(camera, 10 ** rng.uniform(0.3, 4) * draw(side, rng), rng)
         repairs = calibrated(readings, rng.choice([camera, camera.with_detector(None)])).repairs
+        repairs = [repair for repair in repairs if repair.name != "corner"]  # it is no fault
         acted.update(f"{repair.name} ({name}; {draw.__name__})" for repair in repairs)
         touched += bool(repairs)
     yield f"A repair acted in {touched} of {runs} clean runs."

@@ -304,3 +304,11 @@ def test_room_light_or_a_dark_level_is_a_doubt_behind_a_saturating_detector():
     assert np.mean(abs(picture.image - ALPHA * SCENE) < 1.645 * picture.std) > 0.85
     told = calibrated(readings, camera.changed(gain=1))
     assert is_as_good_as_clean(told, camera, 3)
+
+
+def test_a_dim_corner_point_stays_in_doubt_whichever_way_its_noise_falls():
+    camera, scene = Camera(16, readings="plus"), 0.1 + 0.15 * np.outer(*[np.hanning(16)] * 2)
+    scene[0, 0] = 1
+    for seed in range(12):
+        picture = dcnet.reconstruct(dcnet.simulate(scene, camera, alpha=1000, seed=seed), camera)
+        assert abs(picture.image[0, 0] - 1000) < 4 * picture.std[0, 0]

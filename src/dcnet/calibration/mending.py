@@ -123,9 +123,7 @@ class Mending:
         amounts[..., :1] *= np.where(is_clear, 1, dark)
         self.fit.amounts[:, :1] *= is_clear[:, 0]
         # The move is right on average, and wrong by all of itself if the corner holds a point.
-        self._doubted.append(
-            self.fit.linear.effects[:, :1] * self.amounts["corner"][:, None, None] / 3
-        )
+        self._doubted.append(self.fit.linear.effects[:, :1] * self.amounts["corner"][:, None, None])
         return moved * (np.arange(self.readings.shape[-1]) == place)
 
     def _size_of(self, name: str) -> np.ndarray:

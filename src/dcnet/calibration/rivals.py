@@ -202,7 +202,9 @@ class Verdict:
             peak < _SHARPER**2 * beside
         )
         is_positive = (rest + points).min(-1) > floor
-        doubt = is_positive * (_SHARPER * brightest).clip(max=1) ** 2 / _CHANCE
+        # A point that only just counts as a fault is nearly as much in doubt as one that stays.
+        nearly, barely = ((factor * brightest).clip(max=1) for factor in (_BRIGHTER, _SHARPER))
+        doubt = is_positive * np.maximum(nearly, barely**2 / _CHANCE)
         return is_in_a_cluster | is_positive & (is_modest | is_all_there_is), doubt
 
     def _lift(self) -> None:
