@@ -3,8 +3,7 @@
 All bands see the same patterns, so any mixture of their readings is a measurement of the same
 mixture of their images. The method is given the few mixtures, or components, that hold nearly all
 the signal and so are far less noisy than a band. Groups of bands give a second opinion, and what
-lies outside the components is estimated linearly and searched for spots. Where a spectrum is rare,
-narrow groups of bands have the last word.
+lies outside the components is estimated linearly and searched for spots.
 """
 
 from dataclasses import replace
@@ -13,25 +12,17 @@ import torch
 from torch import Tensor
 
 from dcnet.joint.estimates import Estimate, Reconstruct, lifted
-from dcnet.joint.neighbours import mean_of_alike
-from dcnet.joint.rare import with_rare_spectra
-from dcnet.joint.spatial import fit_power, in_place, local_sum, scene_prior, signal_share
+from dcnet.joint.spatial import back_projection, fit_power, scene_prior, signal_share
 from dcnet.joint.spectra import find_spectra, grouped
-from dcnet.joint.spots import find_spots
+from dcnet.joint.spots import SPOT_DOUBT, Spots
 from dcnet.joint.whitened import Whitened
 from dcnet.optics.measurement import Measurement
 
 _GROUPS = 12
 # A component is lifted by at least this share of its noise. Networks know no dimmer scenes.
 _DIMMEST_LEVEL = 0.1
-_SHARE_OF_NEIGHBOURS = 0.4
-# Where the groups fit the readings better by this much χ², they are believed outright.
-_DECISIVE_FIT = 6.0
-_FIT_WIDTH = 1.2
 # The energy, in units of the noise, of the components that stay just too faint to find.
 _UNSEEN_ENERGY = 150.0
-# A spot's standard deviation, as a share of itself. Its width is only assumed.
-_SPOT_DOUBT = 0.6
 
 
 def reconstruct_bands(method: Reconstruct, measured: Measurement) -> Estimate:
@@ -39,24 +30,19 @@ def reconstruct_bands(method: Reconstruct, measured: Measurement) -> Estimate:
     bands, patterns = Whitened.of(measured), measured.patterns
     spectra, freedom = find_spectra(bands.readings, bands.mean, bands.strength)
     bands = bands.imputed(spectra)
-    components = _components(method, bands, spectra)
-    images = components.scene
-    if len(spectra) > 1:
-        images = _with_neighbours(components, bands.mixed(spectra))
-    components = _with_groups(method, replace(components, scene=images), bands, spectra)
+    components = _with_groups(method, _components(method, bands, spectra), bands, spectra)
 
     cube = torch.tensordot(spectra.T, components.scene, 1)
     if len(spectra) < len(cube):
         cube += _remainder(bands, spectra)
-    residual = (bands.measured.values - patterns.forward(cube)) / bands.profile
-    spots = find_spots(residual * measured.variance.isfinite(), bands)
-    cube = with_rare_spectra(method, cube.add_(spots), components.scene, bands)
+    residual = measured.where_usable(bands.measured.values - patterns.forward(cube))
+    spots = Spots.find(back_projection(patterns)(residual), bands).fitted_to(residual)
     noise = bands.noise[:, None, None]
-    cube = cube.add_(bands.level[:, None, None]).mul_(noise)
+    cube = cube.add_(spots).add_(bands.level[:, None, None]).mul_(noise)
     if components.variance is None:
         return Estimate(cube, None)
     variance = torch.tensordot(spectra.T**2, components.variance, 1)
-    variance.addcmul_(spots, spots, value=_SPOT_DOUBT**2)
+    variance.addcmul_(spots, spots, value=SPOT_DOUBT**2)
     if len(spectra) < len(cube):
         # Each degree of freedom of the spectra lets in one reading's noise.
         energy = (freedom + _UNSEEN_ENERGY) / float(patterns.norms.value.mean())
@@ -93,31 +79,15 @@ def _linear(
     return prior.spread(weights), power[:, 0].sqrt()
 
 
-def _with_neighbours(components: Estimate, measured: Measurement) -> Tensor:
-    """The components, with those after the first smoothed along the edges of all."""
-    images, patterns = components.scene, measured.patterns
-    if components.variance is None:
-        return images
-    # One step of steepest descent puts back what the method took for noise.
-    residual = measured.residual(images)[1:]
-    step = in_place(patterns, residual * patterns.norms.like(residual).clamp(min=1e-30).rsqrt())
-    seen = patterns.forward(step)
-    length = (seen * residual).sum(1) / seen.square().sum(1).clamp(min=1e-30)
-    rough = images[1:] + length[:, None, None] * step
-    smooth = mean_of_alike(rough, images, components.variance.mean((1, 2)).sqrt())
-    return torch.cat([images[:1], images[1:].lerp(smooth, _SHARE_OF_NEIGHBOURS)])
-
-
 def _with_groups(
     method: Reconstruct, components: Estimate, bands: Whitened, spectra: Tensor
 ) -> Estimate:
     """The components, blended with the method's images of groups of neighbouring bands.
 
     A group is noisier than a component, but it is a real picture, with its own dark ground. It
-    gets the more weight the surer the method is of it, the stronger the light, and wherever it
-    explains the readings clearly better.
+    gets the more weight the surer the method is of it, and the stronger the light.
     """
-    images, patterns = components.scene, bands.measured.patterns
+    images = components.scene
     if len(spectra) == 1:
         return components
     mixing = grouped(spectra.T, bands.mean, -(-len(bands.mean) // _GROUPS))
@@ -135,11 +105,6 @@ def _with_groups(
         odds += 8 * (ours / groups.variance.mean((1, 2)).sum()).log().nan_to_num()
     # The first component is the summed picture, which only very clear groups can improve.
     weights = odds.sigmoid() * torch.cat([clear[:1], clear[1:] ** 0.2])[:, None, None]
-
-    before = in_place(patterns, measured.residual(images) / bands.profile)
-    after = in_place(patterns, measured.residual(images + change) / bands.profile)
-    better_fit = local_sum((before**2 - after**2).sum(0), _FIT_WIDTH)
-    weights = weights + (1 - weights) * (better_fit - _DECISIVE_FIT).sigmoid()
     if components.variance is None or groups.variance is None:
         return Estimate(images + change * weights, None)
     # The doubt grows where the two disagree, and to the groups' own as far as the light is strong.

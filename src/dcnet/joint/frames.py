@@ -2,7 +2,8 @@
 
 Each speed of `tracking` gives a less noisy measurement of a frame, which the method reconstructs.
 The results are blended pixel by pixel, by the evidence for each speed. So a still background is
-averaged over many frames, and what moves in front of it over few.
+averaged over many frames, and what moves in front of it over few. Where a frame's own readings
+contradict the others, as at a flash, that frame stands alone.
 """
 
 from dataclasses import dataclass, replace
@@ -13,8 +14,11 @@ from torch import Tensor
 
 from dcnet.joint.bands import reconstruct_bands
 from dcnet.joint.estimates import Estimate, Reconstruct
+from dcnet.joint.spatial import back_projection
+from dcnet.joint.spots import SPOT_DOUBT, Spots
 from dcnet.joint.tracking import UNKNOWN, Belief, Frame, Prediction, Tracker
 from dcnet.joint.whitened import Whitened
+from dcnet.methods.filters import blur
 from dcnet.optics.measurement import Measurement
 from dcnet.runtime import chunks
 
@@ -23,6 +27,7 @@ _NEGLIGIBLE = 0.1
 # In dim light a change can do harm before it shows. So where the scene keeps jumping, up to this
 # share of the result is the frame by itself.
 _CAUTION = 0.8
+_REFIT_WIDTH = 0.6
 _PIXELS_AT_ONCE = 32 * 64 * 64
 
 
@@ -34,17 +39,28 @@ class _Filtered:
         measured: (speeds, bands, M).
         weights: (speeds, h, w), the share of each speed at each pixel.
         lag: (speeds, bands), the pixel variance from how far the other frames differ from this one.
+        own: (bands, M), the frame's own readings.
+        spots: where they contradict the other frames.
     """
 
     measured: Measurement
     weights: Tensor
     lag: Tensor
+    own: Measurement
+    spots: Spots | None = None
 
     def blend(self, estimates: Estimate) -> Estimate:
         """The frame (bands, h, w), from the scenes (speeds, bands, h, w) of `measured`."""
         if estimates.variance is not None:
             estimates = replace(estimates, variance=estimates.variance + self.lag[..., None, None])
-        return estimates.blended(self.weights[:, None])
+        frame = estimates.blended(self.weights[:, None])
+        if not self.spots:
+            return frame
+        # The method shrinks a faint flash, as it does anything that could be noise.
+        residual = back_projection(self.own.patterns)(self.own.residual(frame.scene))
+        missed = self.spots.window * blur(residual, _REFIT_WIDTH)
+        variance = None if frame.variance is None else frame.variance + (SPOT_DOUBT * missed) ** 2
+        return Estimate(frame.scene + missed, variance)
 
 
 def reconstruct_frames(method: Reconstruct, measured: Measurement, past_only: bool) -> Estimate:
@@ -76,7 +92,9 @@ def _filter(measured: Measurement, past: Tracker, future: Prediction | None) -> 
     predictions = [p for p in (past.advance(frame), future) if p]
     if not predictions:
         alone = torch.ones(1, *measured.patterns.shape)
-        return _Filtered(measured.map(lambda t: t[None]), alone, torch.zeros(1, len(measured)))
+        return _Filtered(
+            measured.map(lambda t: t[None]), alone, torch.zeros(1, len(measured)), measured
+        )
     belief = frame.belief
     for prediction in predictions:
         belief = prediction.belief.combined(belief)
@@ -85,6 +103,8 @@ def _filter(measured: Measurement, past: Tracker, future: Prediction | None) -> 
     evidence = torch.stack([prediction.evidence for prediction in predictions]).sum(0)
     weights = evidence.softmax(0)
     caution = _CAUTION * sum(p.unrest for p in predictions) / len(predictions)
+    spots = max((p.spots for p in predictions), key=lambda s: float(s.chances.sum()))
+    caution = spots.window.clamp(min=caution)
     weights *= 1 - caution
     weights[-1] += caution
     needed = weights.amax((1, 2)) > _NEGLIGIBLE
@@ -92,7 +112,9 @@ def _filter(measured: Measurement, past: Tracker, future: Prediction | None) -> 
     # The method knows of the noise, but not how far the other frames differ from this one.
     lag = (belief.variance - belief.noise) * _signal_share(frame, belief) ** 2
     lag = (lag / measured.patterns.norms.like(lag)).sum(-1) / weights[0].numel()
-    return _Filtered(_measurement(measured, frame, belief)[needed], weights, lag[needed])
+    return _Filtered(
+        _measurement(measured, frame, belief)[needed], weights, lag[needed], measured, spots
+    )
 
 
 def _signal_share(frame: Frame, belief: Belief) -> Tensor:

@@ -5,6 +5,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from dcnet.methods.back_projection import BackProjection
 from dcnet.methods.loading import shipped_prior
 from dcnet.model.bound import BoundPrior
 from dcnet.optics.patterns import Patterns
@@ -16,6 +17,9 @@ _POWERS = torch.logspace(-6, 0.3, 39)
 def scene_prior(patterns: Patterns) -> BoundPrior:
     """The prior of a scene between 0 and 1, seen through `patterns`."""
     return shipped_prior(patterns.shape).bind(patterns)
+
+
+back_projection = lru_cache(maxsize=2)(BackProjection)
 
 
 def fit_power(values: Tensor, strength: Tensor) -> Tensor:

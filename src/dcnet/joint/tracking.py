@@ -2,7 +2,7 @@
 
 A filter takes each reading for a random walk. Its steps are larger for the coarser patterns, and
 may jump, as at a cut. How well each filter predicts the next frame, place by place, is the
-evidence for how fast that part of the scene changes.
+evidence for how fast that part of the scene changes. A flash is kept out of all the filters.
 """
 
 import math
@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from dcnet.joint.motion import find_flow, moved
-from dcnet.joint.spatial import fit_power, in_place, local_sum, scene_prior
+from dcnet.joint.spatial import back_projection, fit_power, in_place, local_sum, scene_prior
 from dcnet.joint.spectra import above_noise
+from dcnet.joint.spots import Spots
 from dcnet.joint.whitened import QUIETEST, Whitened
 from dcnet.optics.patterns import Patterns
 
@@ -123,11 +124,15 @@ class Prediction:
     Attributes:
         evidence: (speeds, h, w), the log-likelihood of each speed around each pixel.
         unrest: the chance of a jump, at this frame or of late.
+        spots: where the frame's own readings contradict them.
+        flashes: (bands, M), the readings of those spots that are new in this frame.
     """
 
     belief: Belief
     evidence: Tensor
     unrest: float
+    spots: Spots
+    flashes: Tensor
 
 
 class Tracker:
@@ -136,7 +141,7 @@ class Tracker:
     def __init__(self) -> None:
         self._belief: Belief | None = None
         self._evidence, self._jump_rates = _NO_EVIDENCE, _FIRST_CHANCES
-        self._profile = torch.ones(())
+        self._profile, self._contradicted = torch.ones(()), torch.zeros(())
 
     def advance(self, frame: Frame) -> Prediction | None:
         """What the frames so far say of `frame`, which then joins them. None if nothing."""
@@ -148,8 +153,11 @@ class Tracker:
             # favour the low counts, so the past is taken to have had this frame's profile.
             prediction = self._predict(self._belief.scaled(frame.profile / self._profile), frame)
         self._profile = frame.profile
-        self._belief = prediction.belief.combined(frame.belief) if prediction else frame.belief
-        self._evidence = prediction.evidence if prediction else _NO_EVIDENCE
+        self._belief, self._evidence = frame.belief, _NO_EVIDENCE
+        self._contradicted = prediction.spots.window if prediction else torch.zeros(())
+        if prediction:
+            lasting = replace(frame.belief, mean=frame.belief.mean - prediction.flashes)
+            self._belief, self._evidence = prediction.belief.combined(lasting), prediction.evidence
         return prediction
 
     def _predict(self, past: Belief, frame: Frame) -> Prediction | None:
@@ -158,15 +166,17 @@ class Tracker:
         total = variance + frame.belief.variance
         past = _followed(past, total, frame)
         surprise = (frame.belief.mean - past.mean) / total.sqrt()
-        surprise = _directions_of_change(surprise[believed], frame) @ surprise
+        directions = _directions_of_change(surprise[believed], frame)
         # The surprises have unit variance. This (speeds, 1, M) is what it was, over the noise's.
         spread = (frame.bands.mean**2 @ (total / frame.unit).log()).exp()[:, None]
 
         jumps = torch.cat([_SHIFTS * frame.signal.sqrt(), _FADES * frame.signal])
-        chances = self._chances(patterns, surprise[believed], jumps / spread[believed])
+        chances = self._chances(patterns, directions @ surprise[believed], jumps / spread[believed])
         if not chances[-1] < 0.5:
             return None
         jump = chances @ jumps
+        spots, flashes = self._spots(past, total, frame, unmoved=chances[0])
+        surprise = directions @ (surprise - flashes / total.sqrt())
 
         fits = _local_fits(patterns, surprise, 1 + jump / spread, spread).sum(1)
         evidence = _MEMORY * self._evidence + fits
@@ -174,7 +184,26 @@ class Tracker:
             Belief(past.mean, variance + jump * frame.unit, past.noise),
             evidence - evidence.amax(0),
             1 - float(self._jump_rates[0].minimum(chances[0])),
+            spots,
+            flashes,
         )
+
+    def _spots(
+        self, past: Belief, total: Tensor, frame: Frame, unmoved: Tensor
+    ) -> tuple[Spots, Tensor]:
+        """Where `frame` contradicts the speeds that have done best there, and its flashes.
+
+        A spot that the last frame had too has come to stay, and is left for the filters to follow.
+        Spots count only as far as the whole scene has not jumped, whose chance is `unmoved`.
+        """
+        bands, unit = frame.bands, frame.bands.noise[:, None]
+        patterns = bands.measured.patterns
+        change = (frame.belief.mean - past.mean) / unit * (total < UNKNOWN**0.5 * frame.unit)
+        surprise = (self._evidence.softmax(0)[:, None] * back_projection(patterns)(change)).sum(0)
+        if not (spots := Spots.find(surprise, bands, float(unmoved))):
+            return spots, torch.zeros(())
+        new = spots.fitted_to(patterns.forward(surprise)) * (1 - self._contradicted)
+        return spots, patterns.forward(new) * unit
 
     def _chances(self, patterns: Patterns, surprise: Tensor, added: Tensor) -> Tensor:
         """The probability of each jump, whose variances `added` (jumps, M) come on top of one.

@@ -67,9 +67,18 @@ class BackProjection:
         patterns = self.patterns
         if patterns.orthogonal:
             return patterns.pseudo_inverse(residual)
-        damping = (_DAMPING * patterns.norms.like(residual).mean()).expand_as(residual)
-        weights = self.flat_prior.solve(residual, damping, True, _TOLERANCE)
-        return self._gain * patterns.adjoint(weights)
+        return self._gain * patterns.adjoint(self._whitened(residual))
+
+    def adjoint(self, images: Tensor) -> Tensor:
+        """From (..., h, w) to (..., M)."""
+        values = self.patterns.forward(images)
+        if self.patterns.orthogonal:
+            return values * self.patterns.noise_gains.like(values)
+        return self._gain * self._whitened(values)
+
+    def _whitened(self, values: Tensor) -> Tensor:
+        damping = (_DAMPING * self.patterns.norms.like(values).mean()).expand_as(values)
+        return self.flat_prior.solve(values, damping, True, _TOLERANCE)
 
     def noise(self, measured: Measurement) -> Tensor:
         """The standard deviation that the noise has along a direction that comes back: (...,)."""
