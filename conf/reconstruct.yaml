@@ -8,6 +8,7 @@ size: null          # the patterns' side, or [height, width]
 variable: null      # the array, sheet or column of the readings: a name, or a number from 0
 monitor: null       # the column of a reference diode
 frames: null        # how many frames the file holds
+combine: false      # whether the files are repeats of one scene, to be averaged into one picture
 halves: null        # stacked: all plus halves come first; alternating: every second pair is exchanged
 lag: 0              # reading i + lag belongs to mask i
 inverted: false     # whether sampling.matrix was shown with on and off exchanged
@@ -21,6 +22,7 @@ grid: null          # a finer grid to reconstruct on
 bands: 16           # a number, or all
 wavelengths: null   # [from, to], in nm
 unmix: null         # a file of known spectra, or how many to find
+regions: null       # a picture of labels, masks, or ImageJ's .roi or RoiSet.zip: writes regions.csv
 rotate: 0           # 90, 180 or 270 degrees anticlockwise
 flip: null          # horizontal or vertical, after rotating
 reference: null     # a full, bright run of the same scene: draws the paper's Fig. 8
@@ -35,4 +37,5 @@ hydra:
 
         dcnet-reconstruct scan.txt
         dcnet-reconstruct runs/* out=pictures rotate=180
+        dcnet-reconstruct repeat*.txt combine=true regions=RoiSet.zip
         dcnet-reconstruct dim.txt sampling.M=512 reference=bright.txt

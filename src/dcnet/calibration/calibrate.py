@@ -9,6 +9,7 @@ import torch
 
 from dcnet.calibration import robust, screening
 from dcnet.calibration.bands import Bands, choose_bands
+from dcnet.calibration.doubt import Doubt
 from dcnet.calibration.measure import Values, counted, estimated
 from dcnet.calibration.repairs import Repair, Report, allowed_repairs
 from dcnet.calibration.run import Run
@@ -33,10 +34,10 @@ class Calibrated:
     The measurement is divided by `unit`, which keeps any units within float32's range.
 
     Attributes:
-        doubt: (frames, bands, h, w), the variance that the bench's fit leaves in each pixel, in
-            the same units; None if there is none, or it was not asked for.
+        doubt: what the bench's fit leaves open, in the same units, if that was asked for.
         noisier: the largest variance of the noise, over what a stated detector explains.
         lamp: the monitor's reading at which the measurement holds.
+        runs: how many repeated runs it is the mean of.
     """
 
     measurement: Measurement
@@ -44,20 +45,15 @@ class Calibrated:
     in_photons: bool
     bands: Bands
     repairs: list[Repair]
-    doubt: torch.Tensor | None = None
+    doubt: Doubt
     noisier: float = 1.0
     lamp: float = 1.0
+    runs: int = 1
 
     @property
     def wavelengths(self) -> np.ndarray | None:
         """The middle of each band, in the recording's unit, if known."""
         return self.bands.wavelengths
-
-    def with_doubt(self, variance: torch.Tensor) -> torch.Tensor:
-        """A method's `variance` (frames, bands, h, w), on any grid, with the bench's added."""
-        if self.doubt is None:
-            return variance
-        return variance + torch.nn.functional.interpolate(self.doubt, variance.shape[-2:])
 
 
 def calibrate(
@@ -116,7 +112,7 @@ def calibrate(
         source, lamp = _lamp(recording.monitor, readings, report)
         stated = replace(stated, source=source)
 
-    parts, doubt = [], None
+    parts, doubted = [], dict[int, tuple[np.ndarray, np.ndarray]]()
     run = Run(camera, readings, stated, recording.timed, repairs, read_noise)
     for frames, mended in run.mended():
         _check_saturation(readings[frames], mended.bench, camera)
@@ -127,15 +123,21 @@ def calibrate(
         else:
             parts.append(counted(model, mended, chosen, read_noise, recording.passes))
         if with_doubt and mended.doubt:
-            variance, shares = mended.doubt()
-            if doubt is None:
-                doubt = np.zeros((len(readings), parts[0].values.shape[1], *camera.shape))
-            doubt[frames] = variance[:, None] * chosen.sum(shares)[..., None] ** 2
+            images, shares = mended.doubt()
+            doubted |= dict(enumerate(zip(images, chosen.sum(shares), strict=True), frames.start))
     measured, unit = _measurement(camera, parts)
-    scaled = None if doubt is None else torch.from_numpy(doubt / unit / unit).float()
+    changes = {
+        frame: (
+            torch.tensor(images / unit).float(),
+            torch.tensor(shares.T).float().expand(len(images), -1),
+        )
+        for frame, (images, shares) in doubted.items()
+        if len(images)
+    }
+    doubt = Doubt(len(measured), measured.values.shape[1], changes)
     noisier = max(part.noisier for part in parts)
     return Calibrated(
-        measured, unit, detector is not None, chosen, report.repairs(), scaled, noisier, lamp
+        measured, unit, detector is not None, chosen, report.repairs(), doubt, noisier, lamp
     )
 
 

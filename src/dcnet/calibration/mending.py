@@ -25,8 +25,8 @@ class Mended:
         bench, bench_of_sum: what was undone in each bin, and in their sum.
         spent: the freedom that gaps and terms took from each whitened number.
         amounts: by repair, how much it changed each frame.
-        doubt: gives the variance (frames, h, w) that the fit leaves in the summed picture, and
-            each bin's share of that picture (frames, bins, 1).
+        doubt: gives the changes (frames, J, h, w) to the summed picture that the fit leaves open,
+            and each bin's share of that picture (frames, bins, 1).
     """
 
     light: np.ndarray
@@ -149,6 +149,6 @@ class Mending:
         used = np.clip(np.maximum(bench.dark, 0) * bench.softness, -_MOST_ROOM, _MOST_ROOM)
         of_terms = fit.choice.doubts() @ fit.linear.whole_effects()
         changes = np.concatenate([of_terms, 1.5 * used * fit.light, *self._doubted], 1)
-        if not changes.any():
-            return np.zeros((len(changes), *fit.model.layout.basis.shape)), self.shares
-        return np.square(fit.model.picture(changes, damping=1)).sum(1), self.shares
+        if not (changes := changes[:, changes.any((0, 2))]).size:
+            return np.zeros((len(changes), 0, *fit.model.layout.basis.shape)), self.shares
+        return fit.model.picture(changes, damping=1), self.shares

@@ -12,17 +12,17 @@ _DIMMEST_SHARE, _DIMMEST_IN_NOISE = 0.02, 3
 
 
 def with_bins_of(scene: Recording, white: Recording) -> Recording:
-    """The white run with its spectral bins in the scene's order. They must be the same bins."""
+    """Another run, such as the white one, with the same bins as the scene and in its order."""
     bins, wanted, own = white.values.shape[1], scene.wavelengths, white.wavelengths
     if bins != scene.values.shape[1]:
-        raise DcnetError(f"The white run has {bins} bins, and the scene {scene.values.shape[1]}.")
+        raise DcnetError(f"It has {bins} bins, and the scene {scene.values.shape[1]}.")
     if wanted is None or own is None:
         return replace(white, wavelengths=wanted, unit=scene.unit)
     places = own.argsort()[wanted.argsort().argsort()]
     width = np.ptp(wanted) / max(1, bins - 1)
     if white.unit != scene.unit or abs(own[places] - wanted).max() > width / 2:
         raise DcnetError(
-            f"The white run's bins lie from {own.min():g} to {own.max():g} {white.unit}, and the "
+            f"Its bins lie from {own.min():g} to {own.max():g} {white.unit}, and the "
             f"scene's from {wanted.min():g} to {wanted.max():g} {scene.unit}. They must agree."
         )
     return replace(white, values=white.values[:, places], wavelengths=wanted)
@@ -30,17 +30,28 @@ def with_bins_of(scene: Recording, white: Recording) -> Recording:
 
 @dataclass(frozen=True)
 class White:
-    """The picture ([bands,] h, w) of a white target, and its standard deviation if known."""
+    """The picture ([bands,] h, w) of a white target, and its standard deviation."""
 
     image: np.ndarray
-    std: np.ndarray | None
+    std: np.ndarray
 
     @property
     def lit(self) -> np.ndarray:
         """Which of its pixels got enough light to divide by."""
         floor = _DIMMEST_SHARE * self.image.max((-2, -1), keepdims=True).clip(min=0)
-        noise = 0 if self.std is None else self.std
-        return self.image > np.maximum(floor, _DIMMEST_IN_NOISE * noise)
+        return self.image > np.maximum(floor, _DIMMEST_IN_NOISE * self.std)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """(bands,), the mean light in each band; 1 where there is none."""
+        levels = np.atleast_1d(abs(self.image).mean((-2, -1)))
+        return np.where(levels > 0, levels, 1)
+
+    @property
+    def profile(self) -> np.ndarray:
+        """(h, w), how the light of all bands varies over the picture. Its mean is about 1."""
+        summed = self.image.reshape(-1, *self.image.shape[-2:]).sum(0)
+        return summed.clip(min=_DIMMEST_SHARE * summed.max()) / summed.mean()
 
     def divide(self, images: np.ndarray) -> np.ndarray:
         """The reflectance of images (..., [bands,] h, w): 1 for white, and 0 where unlit."""
@@ -55,6 +66,5 @@ class White:
 
     def divide_std(self, images: np.ndarray, std: np.ndarray) -> np.ndarray:
         """The standard deviation of `divide(images)`, from both runs' noise; 1 where unlit."""
-        if self.std is not None:
-            std = np.hypot(std, self.divide(images) * self.std)
+        std = np.hypot(std, self.divide(images) * self.std)
         return np.where(self.lit, self.divide(std), 1)

@@ -38,23 +38,36 @@ def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     return paths, rest
 
 
-def _reconstruct(path: Path, out: Path | None, job: "FileJob") -> None:
+def _title(paths: list[Path]) -> str:
+    return f"{paths[0]} and {len(paths) - 1} more" if paths[1:] else str(paths[0])
+
+
+def _reconstruct(paths: list[Path], out: Path | None, job: "FileJob") -> None:
     from dcnet.describing.causes import Undecided
     from dcnet.folders import OUTPUTS, Folder, claim, folder_name
     from dcnet.readers.runs import run_of
     from dcnet.reports import run_files
 
-    recording = job.read(path)
-    config = job.record(recording)
+    path, recordings = paths[0], []
+    for each in paths:
+        try:
+            recordings.append(job.read(each))
+        except DcnetError as error:
+            raise DcnetError(f"In {each}: " * (len(paths) > 1) + str(error)) from error
+    config = job.record(recordings)
     out = out or OUTPUTS / folder_name([run_of(path).stem[:60]], config)
     try:
         with claim(out, config, *run_files.NAMES) as folder:
             folder.reserve(*run_files.NAMES)
-            picture = job.picture(recording)
+            picture = job.picture(recordings)
+            found = picture.measure(job.settings.regions) if job.settings.regions else None
             lines = picture.summary() | {"written to": str(out)}
-            files = run_files.of_picture(picture, {**config, "file": str(path)})
+            named = {"file": str(path)} | ({"files": list(map(str, paths))} if paths[1:] else {})
+            files = run_files.of_picture(picture, config | named, found)
+            if found:
+                lines["regions"] = run_files.regions_in_brief(picture, found)
             if job.settings.reference:
-                entries, scoring = job.comparison(recording), job.settings.scoring
+                entries, scoring = job.comparison(recordings), job.settings.scoring
                 files |= run_files.of_comparison(entries, scoring)
                 scores = ", ".join(f"{entry.name} {entry.psnr:.2f}" for entry in entries[1:])
                 lines["PSNR (dB)"] = f"{scores} (scoring={scoring})"
@@ -65,7 +78,7 @@ def _reconstruct(path: Path, out: Path | None, job: "FileJob") -> None:
         Folder(out).write_all(run_files.of_candidates(stop.previews))
         sheet = out / run_files.CANDIDATES
         raise DcnetError(f"{stop}\nThe best candidates are in {sheet}.") from None
-    print(path, *(f"  {topic:<11}{text}" for topic, text in lines.items()), sep="\n")
+    print(_title(paths), *(f"  {topic:<11}{text}" for topic, text in lines.items()), sep="\n")
 
 
 def task(invocation: Invocation, paths: list[str]) -> None:
@@ -78,16 +91,21 @@ def task(invocation: Invocation, paths: list[str]) -> None:
     from dcnet.runtime import expecting
 
     job, runs, failures = FileJob(settings), distinct_runs(map(Path, paths)), 0
-    for name, path in runs.items():
+    groups = {name: [path] for name, path in runs.items()}
+    if settings.combine:
+        if len(runs) < 2:
+            raise DcnetError("combine=true needs at least two different runs.")
+        groups = {"all": list(runs.values())}
+    for name, group in groups.items():
         out = settings.out
-        if out and len(runs) > 1:
+        if out and len(groups) > 1:
             # The stem of a file called "...txt" would name the folder above.
             out /= name if name.strip(".") else name.replace(".", "_")
         try:
-            with expecting(len(runs)):
-                _reconstruct(path, out, job)
+            with expecting(len(groups)):
+                _reconstruct(group, out, job)
         except (DcnetError, OSError) as error:
-            print(f"Error: {path}: {message_of(error)}", file=sys.stderr)
+            print(f"Error: {_title(group)}: {message_of(error)}", file=sys.stderr)
             failures += 1
     if failures:
         sys.exit(2)

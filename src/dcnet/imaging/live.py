@@ -19,6 +19,7 @@ from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts, Order
 from dcnet.readers.recording import Recording
 from dcnet.runtime import choose_device, expecting
+from dcnet.uncertainty.posterior import Posterior
 
 Array = TypeVar("Array", np.ndarray, Tensor)
 
@@ -51,12 +52,6 @@ def as_given(images: np.ndarray, readings: Array) -> Array:
     """`images` in the kind of array that `readings` came in, and on their device."""
     is_tensor = isinstance(readings, Tensor)
     return cast(Array, torch.from_numpy(images).to(readings.device) if is_tensor else images)
-
-
-def required(uncertainty: Tensor | None, method: MethodLoader) -> Tensor:
-    if uncertainty is None:
-        raise DcnetError(f"{method.name} gives no standard deviation.")
-    return uncertainty
 
 
 class Reconstructor:
@@ -120,7 +115,6 @@ class Reconstructor:
         white = result.intensity.numpy()[..., None, None]
         images = [result.image.numpy() * white]
         if with_std:
-            variance = (required(result.std, self.method) * result.intensity[..., None, None]) ** 2
-            images.append(calibrated.with_doubt(variance).sqrt().numpy())
+            images.append(Posterior.of(result, calibrated).std.numpy())
         shape = (*np.shape(readings)[:-1], *self.camera.shape)
         return [as_given((image * calibrated.unit).reshape(shape), readings) for image in images]

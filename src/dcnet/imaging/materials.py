@@ -1,5 +1,6 @@
 """`unmix=`: a map of each material in a spectral picture."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from dcnet.calibration.bands import Bands
 from dcnet.errors import DcnetError
 from dcnet.files.arrays import SUFFIXES, list_arrays
 from dcnet.files.tables import read_table
-from dcnet.joint.unmixing import abundances, find_materials
+from dcnet.joint.unmixing import abundance_maps, find_materials, unmixing_weights
 from dcnet.readers import names as naming
 
 _MOST_VALUES = 1 << 22
@@ -20,11 +21,12 @@ _WAVELENGTHS = (150, 25_000)
 
 @dataclass(frozen=True)
 class Materials:
-    """Spectra (K, bands), and maps ([frames,] K, h, w) that mix them into the image."""
+    """Spectra (K, bands), maps ([frames,] K, h, w) that mix them into the image, and their std."""
 
     names: list[str]
     spectra: np.ndarray
     abundance: np.ndarray
+    std: np.ndarray
 
     @classmethod
     def of(
@@ -33,18 +35,23 @@ class Materials:
         noise: np.ndarray,
         spectra: np.ndarray | int,
         names: list[str] | None,
+        std_of: Callable[[np.ndarray], np.ndarray],
     ) -> "Materials":
-        """Unmix an image ([frames,] bands, h, w) with known spectra, or so many found in it."""
+        """Unmix an image ([frames,] bands, h, w) with known spectra, or so many found in it.
+
+        Args:
+            std_of: gives the standard deviations of mixtures (K, bands) of the image's bands.
+        """
         count = spectra if isinstance(spectra, int) else len(spectra)
         if not 1 <= count <= _MOST_MATERIALS:
             raise DcnetError(f"unmix= takes from 1 to {_MOST_MATERIALS} spectra, not {count}.")
         by_band = np.moveaxis(image, -3, 0)
-        pixels = by_band.reshape(len(noise), -1)
         if isinstance(spectra, int):
-            spectra = find_materials(pixels, count, noise)
-        maps = abundances(pixels, spectra, noise).reshape(count, *by_band.shape[1:])
+            spectra = find_materials(by_band.reshape(len(noise), -1), count, noise)
+        maps = np.moveaxis(abundance_maps(by_band, spectra, noise), 0, -3)
         names = names or [f"spectrum {number + 1}" for number in range(count)]
-        return cls(names, spectra, np.ascontiguousarray(np.moveaxis(maps, 0, -3), np.float32))
+        std = std_of(unmixing_weights(spectra, noise)).reshape(maps.shape)
+        return cls(names, spectra, np.ascontiguousarray(maps, np.float32), std)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,10 +15,17 @@ from dcnet.calibration.white import White
 from dcnet.describing.describe import Description
 from dcnet.errors import DcnetError
 from dcnet.imaging.materials import KnownSpectra, Materials
+from dcnet.imaging.region_values import RegionValues
+from dcnet.imaging.regions import Regions
 from dcnet.joint.blocks import tiled
+from dcnet.joint.unmixing import unmixing_weights
 from dcnet.methods.base import Reconstruction
 from dcnet.optics.camera import Camera
 from dcnet.optics.measurement import Measurement
+from dcnet.uncertainty.posterior import Posterior
+from dcnet.uncertainty.quantity import Quantity
+
+_MOST_SAMPLED_VALUES = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,13 @@ class Turn:
             images = images.flip(-1 if self.flip == "horizontal" else -2)
         return images.float().contiguous().numpy()
 
+    def undone(self, images: np.ndarray) -> Tensor:
+        """Images (..., h, w), turned back to how the camera saw them."""
+        turned = torch.from_numpy(images)
+        if self.flip:
+            turned = turned.flip(-1 if self.flip == "horizontal" else -2)
+        return torch.rot90(turned, -self.rotate // 90, (-2, -1))
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -43,7 +58,7 @@ class Picture:
 
     Attributes:
         image: the result.
-        std: the standard deviation of each of its pixels, if the method knows it.
+        std: the standard deviation of each of its pixels.
         zero_filled: the plain inverse, which takes the patterns that were not shown as zero.
         intensity: the value of a white pixel, for each frame and band.
         noise: the standard deviation of a pixel of the plain inverse, over that of a white pixel.
@@ -51,13 +66,13 @@ class Picture:
         method: the method's name.
         description: the camera, and how each of its facts is known.
         calibrated: the measurement that the method was given, and the repairs behind it.
-        is_reflectance: whether the images have been divided by those of a white target.
-        white_repairs: what was mended in that target's run.
+        posterior: the same picture as the camera saw it, with all that its errors follow from.
+        white: the picture of a white target, if the images have been divided by one.
         materials: what `unmixed` found.
     """
 
     image: np.ndarray
-    std: np.ndarray | None
+    std: np.ndarray
     zero_filled: np.ndarray
     intensity: np.ndarray
     noise: float
@@ -66,8 +81,8 @@ class Picture:
     description: Description
     calibrated: Calibrated
     turn: Turn
-    is_reflectance: bool = False
-    white_repairs: tuple[Repair, ...] = ()
+    posterior: Posterior
+    white: "Picture | None" = None
     materials: Materials | None = None
 
     @classmethod
@@ -86,16 +101,13 @@ class Picture:
             whole = tiled(images * torch.as_tensor(scale).float(), description.blocks)
             return turn(whole.squeeze((0, 1)))
 
-        std = result.std
-        if std is not None:
-            variance = (std * result.intensity[..., None, None]).square()
-            std = calibrated.with_doubt(variance).sqrt()
+        posterior = Posterior.of(result, calibrated, description.blocks)
         brightest = int(intensity.argmax())
         white = result.intensity.flatten()[brightest].clamp(min=1e-30)
         noise = measured.pixel_noise()
         return cls(
             shown(result.image),
-            None if std is None else shown(std, calibrated.unit),
+            shown(posterior.std, calibrated.unit),
             shown(measured.zero_filled(), calibrated.unit),
             intensity[:: math.prod(description.blocks)].squeeze(0).numpy(),
             float(noise.flatten()[brightest] / white),
@@ -104,22 +116,25 @@ class Picture:
             description,
             calibrated,
             turn,
+            posterior,
         )
 
     def reflectance(self, target: "Picture") -> "Picture":
         """This picture over that of a white `target`, taken with the same camera and settings."""
         lamp = self.calibrated.lamp / target.calibrated.lamp
-        white = White(lamp * target.image, None if target.std is None else lamp * target.std)
-        image, levels = white.divide(self.image), abs(white.image).mean((-2, -1))
+        posterior = replace(target.posterior, unit=lamp * target.posterior.unit)
+        target = replace(
+            target, image=lamp * target.image, std=lamp * target.std, posterior=posterior
+        )
+        white = White(target.image, target.std)
         return replace(
             self,
-            image=image,
-            std=None if self.std is None else white.divide_std(self.image, self.std),
+            image=white.divide(self.image),
+            std=white.divide_std(self.image, self.std),
             zero_filled=white.divide(self.zero_filled),
             intensity=np.ones_like(self.intensity),
-            band_noise=self.band_noise / np.where(levels > 0, levels, 1),
-            is_reflectance=True,
-            white_repairs=tuple(target.repairs),
+            band_noise=self.band_noise / white.levels,
+            white=target,
         )
 
     def unmixed(self, spectra: int | str | Path | np.ndarray) -> "Picture":
@@ -129,10 +144,15 @@ class Picture:
         """
         if self.bands == 1:
             raise DcnetError("unmix= needs a run with several spectral bins.")
-        if isinstance(spectra, int | np.integer):
-            return replace(
-                self, materials=Materials.of(self.image, self.band_noise, int(spectra), None)
-            )
+        known, names = (
+            (int(spectra), None)
+            if isinstance(spectra, int | np.integer)
+            else self._in_bands(spectra)
+        )
+        materials = Materials.of(self.image, self.band_noise, known, names, self._std_of_mixtures)
+        return replace(self, materials=materials)
+
+    def _in_bands(self, spectra: str | Path | np.ndarray) -> tuple[np.ndarray, list[str] | None]:
         bands, recording = self.calibrated.bands, self.description.recording
         wavelengths = recording.wavelengths if recording.unit == "nm" else None
         known, names = KnownSpectra.read(spectra).at(wavelengths, bands, self.bands)
@@ -140,7 +160,83 @@ class Picture:
             # Light adds up over the bins of a band, and reflectance averages.
             widths = bands.sum(np.ones((1, known.shape[1], 1)))[0].T if self.is_reflectance else 1
             known = bands.sum(known.T[None])[0].T / widths
-        return replace(self, materials=Materials.of(self.image, self.band_noise, known, names))
+        return known, names
+
+    def _std_of_mixtures(self, weights: np.ndarray) -> np.ndarray:
+        """That (frames, n, h, w) of the mixtures `weights` (n, bands) of `image`'s bands."""
+
+        def std_in(picture: Picture, weights: np.ndarray) -> np.ndarray:
+            # Mixtures of unit length stay within float32's range, whatever the spectra's units.
+            posterior, lengths = picture.posterior, np.linalg.norm(weights, axis=1, keepdims=True)
+            std = self.turn(tiled(posterior.mixed(weights / lengths).std, posterior.blocks))
+            return (std * posterior.unit * lengths[..., None]).astype(np.float32)
+
+        if not self.white:
+            return std_in(self, weights)
+        white = White(self.white.image, self.white.std)
+        weights, typical = weights / white.levels, self.with_all_axes(self.image).mean((0, 2, 3))
+        of_white = std_in(self.white, weights * np.maximum(typical, 1e-6))
+        return np.hypot(std_in(self, weights), of_white) / white.profile
+
+    @torch.no_grad()
+    def measure(self, regions: Any) -> RegionValues:
+        """The mean and total of each region, with errors, for every frame, band and material.
+
+        The values come from the readings as far as those show them, so they are unbiased, and
+        differ a little from sums over `image`.
+
+        Args:
+            regions: in this picture's own orientation. A picture (h, w) of whole-numbered labels,
+                in which 0 is no region; masks or weights (K, h, w); a dictionary of them by name;
+                or a file of any of these, or of ImageJ's selections.
+        """
+        regions = Regions.of(regions, (self.image.shape[-2], self.image.shape[-1]))
+        weights = regions.weights / regions.area[:, None, None]
+        if self.white:
+            means = self._reflectances(self.white, weights, regions.names)
+        else:
+            means = self.posterior.sums(self.turn.undone(weights))
+        materials = None
+        if self.materials:
+            is_lit = np.isfinite(means.mean).all((0, 2))
+            mixing = unmixing_weights(self.materials.spectra[:, is_lit], self.band_noise[is_lit])
+            amounts = means[:, is_lit].mixed(mixing, 1)
+            materials = RegionValues(amounts if self.frames > 1 else amounts[0], regions)
+        return RegionValues(means.reshape(*self.image.shape[:-2], -1), regions, materials)
+
+    def _reflectances(self, target: "Picture", weights: np.ndarray, names: list[str]) -> Quantity:
+        """The means (frames, bands, K), with NaN in a band where some of a region is unlit."""
+        white = White(target.image, target.std)
+
+        def plain(images: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            by_band = images.reshape(-1, self.bands, *images.shape[-2:])
+            return np.tensordot(by_band, weights, ((2, 3), (1, 2)))
+
+        is_lit = plain(~white.lit, weights) < 1e-3
+        if (never := ~is_lit.any((0, 1))).any():
+            name = names[never.argmax()]
+            raise DcnetError(f"The white run leaves some of the region {name!r} without light.")
+        # With the light's profile taken out, a quotient of sums is nearly a mean of quotients.
+        evened, light = weights / white.profile, np.where(is_lit, 1, np.nan)
+        of_scene, of_white = (p.posterior.sums(self.turn.undone(evened)) for p in (self, target))
+        nearly = plain(self.image * white.image, evened) / (light * plain(white.image, evened))
+        return of_scene / of_white + (plain(self.image, weights) - nearly)
+
+    @torch.no_grad()
+    def samples(self, count: int, seed: int = 0) -> np.ndarray:
+        """Images (count, ..., h, w) that the readings allow, scattered around `image`.
+
+        The spread of any statistic over them is its error bar.
+        """
+        most = _MOST_SAMPLED_VALUES // self.image.size
+        if not (isinstance(count, int | np.integer) and 1 <= count <= most):
+            raise DcnetError(f"Ask for 1 to {most} samples at a time, not {count!r}.")
+        drawn = self.turn(self.posterior.samples(int(count), seed)).reshape(-1, *self.image.shape)
+        if not self.white:
+            return drawn
+        is_lit = White(self.white.image, self.white.std).lit
+        whites = self.white.samples(count, seed)[:, *[None] * (self.frames > 1)]
+        return np.divide(drawn, whites, out=np.zeros_like(drawn), where=is_lit)
 
     def with_all_axes(self, images: np.ndarray) -> np.ndarray:
         """`image`, `std`, `zero_filled` or `abundance`, as (frames, bands or K, h, w)."""
@@ -150,6 +246,15 @@ class Picture:
     def abundance(self) -> np.ndarray | None:
         """After unmixing, the map of each spectrum: ([frames,] K, h, w)."""
         return self.materials.abundance if self.materials else None
+
+    @property
+    def abundance_std(self) -> np.ndarray | None:
+        """After unmixing, the standard deviation of each pixel of `abundance`."""
+        return self.materials.std if self.materials else None
+
+    @property
+    def is_reflectance(self) -> bool:
+        return self.white is not None
 
     @property
     def spectra(self) -> np.ndarray | None:
@@ -222,6 +327,7 @@ class Picture:
         }
         summary = {
             "format": recording.format + f", {recording.passes} passes" * (recording.passes > 1),
+            "runs": f"{self.calibrated.runs}, averaged as readings" * (self.calibrated.runs > 1),
             "trace": str(recording.segmentation or ""),
             "readings": f"{layout} ({origins['readings']})",
             "size": f"{camera.shape[0]} x {camera.shape[1]} ({origins['size']})"
@@ -237,7 +343,7 @@ class Picture:
             + f" in {self.band_unit}" * (self.band_unit != "nm"),
             "bench": ", ".join(f"{name} {value}" for name, value in bench.items()),
             "repairs": " ".join(repair.note for repair in self.repairs),
-            "white run": " ".join(repair.note for repair in self.white_repairs),
+            "white run": " ".join(r.note for r in self.white.repairs) if self.white else "",
             "units": self.units,
             "materials": ", ".join(self.materials.names) if self.materials else "",
             "intensity": f"{self.intensity.max():.4g} for a white pixel"

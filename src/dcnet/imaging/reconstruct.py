@@ -19,6 +19,7 @@ from dcnet.describing.describe import Description, describe
 from dcnet.errors import DcnetError
 from dcnet.imaging.explained import check_explained
 from dcnet.imaging.picture import Picture, Turn
+from dcnet.imaging.repeats import averaged, clearest, end_to_end
 from dcnet.joint.blocks import reconstruct_blocks
 from dcnet.methods.loading import MethodLoader, Net
 from dcnet.model.spectrum import power_law
@@ -52,7 +53,7 @@ class _Choices(Section):
 
 @torch.no_grad()
 def reconstruct(
-    readings: Readings,
+    readings: Readings | Sequence[Readings],
     camera: Camera | CameraFacts | str | Path | None = None,
     *,
     net: Net | MethodLoader = "universal",
@@ -61,6 +62,7 @@ def reconstruct(
     variable: str | int | None = None,
     monitor: str | int | None = None,
     frames: int | None = None,
+    combine: bool = False,
     trace: bool = False,
     halves: str | None = None,
     lag: int = 0,
@@ -88,6 +90,7 @@ def reconstruct(
         prior: a `stats.h5` for the linear methods; by default, the shipped spectrum.
         variable, monitor: the file's array or column of readings, and of a reference diode.
         frames: how many frames the readings hold.
+        combine: whether `readings` is a list of repeated runs of one scene, to be averaged.
         trace: whether they are a raw trace, with many samples for each mask.
         halves: for pairs that are not saved as plus, minus, plus, …: `stacked` if all plus halves
             come first, and `alternating` if every second pair has its minus half first.
@@ -118,29 +121,41 @@ def reconstruct(
         raise DcnetError("A prior is for the linear methods; a network carries its own.")
     if isinstance(camera, str | Path):
         camera = camera_file.read(Path(camera))
-    if isinstance(readings, str | Path):
+    is_list = combine and not isinstance(readings, str | Path | Recording)
+    repeats: list[Any] = list(readings) if is_list else [readings]  # type: ignore[arg-type]
+    if combine and len(repeats) < 2:
+        raise DcnetError("combine= needs a list of at least two runs.")
+    if isinstance(repeats[0], str | Path):
         bands = bands or _BANDS_OF_A_FILE
 
     given = camera or CameraFacts()
     read = partial(_recording, given=given, variable=variable, monitor=monitor)
     told: dict[str, Any] = {"trace": trace, "lag": choices.lag, "check": check}
-    recording = read(readings, frames)
+    recordings = [read(each, frames) for each in repeats]
+    recording = clearest(recordings[:1] if trace else recordings)
     runs = [describe(recording, given, frames, halves=halves, inverted=inverted, **told)]
+    if combine:
+        each_run = []
+        for number, each in enumerate(recordings, 1):
+            with _within(f"run {number}"):
+                each_run.append(_under_camera_of(runs[0], each, recording, frames, told))
+        runs = [end_to_end(runs[0], each_run)]
     if white is not None:
-        with _of_the_white_run():
+        with _within("the white run"):
             try:
                 card = read(white, None)
             except DcnetError:
                 # A file with only one array needs no name for it.
                 card = read(white, None, variable=None)
-            runs.append(_white_run(card, recording, runs[0], told))
+            runs.append(_under_camera_of(runs[0], card, recording, None, told))
     count = None if bands == "all" else bands
 
     def calibrated(run: Description, usable: np.ndarray | bool = True) -> Calibrated:
         kept = _first_patterns(run, choices)
-        return calibrate(
+        found = calibrate(
             kept.recording, kept.camera, count, wavelengths, repairs, with_doubt=True, only=usable
         )
+        return averaged(found, len(repeats), check) if combine and run is runs[0] else found
 
     def picture_of(run: Description, calibrated: Calibrated) -> Picture:
         measured = calibrated.measurement
@@ -163,7 +178,7 @@ def reconstruct(
         picture = picture_of(runs[0], of_scene)
     else:
         # A band must be made of the same bins in both runs.
-        with _of_the_white_run():
+        with _within("the white run"):
             of_white = calibrated(runs[1], of_scene.bands.kept)
             target = picture_of(runs[1], of_white)
         if (of_white.bands.kept != of_scene.bands.kept).any():
@@ -172,26 +187,26 @@ def reconstruct(
     return picture if unmix is None else picture.unmixed(unmix)
 
 
-def _white_run(
-    card: Recording, scene: Recording, run: Description, told: dict[str, Any]
+def _under_camera_of(
+    run: Description, other: Recording, first: Recording, frames: int | None, told: dict[str, Any]
 ) -> Description:
-    """The card under the camera of the scene's `run`, but in any order that its file lists."""
-    if (card.monitor is None) != (scene.monitor is None):
+    """Another recording under the camera that `first` showed, but in any order that it lists."""
+    if (other.monitor is None) != (first.monitor is None):
         raise DcnetError("Only one of the two runs has a monitor.")
     camera: Camera | CameraFacts = run.camera
-    own, other = (np.asarray(each.stated.order) for each in (card, scene))
-    if card.stated.order is not None and not np.array_equal(own, other):
+    own, usual = (np.asarray(each.stated.order) for each in (other, first))
+    if other.stated.order is not None and not np.array_equal(own, usual):
         camera = run.camera.facts.unordered()
-    found = describe(card, camera, halves=run.halves, **told)
+    found = describe(other, camera, frames, halves=run.halves, **told)
     return replace(found, recording=with_bins_of(run.recording, found.recording))
 
 
 @contextmanager
-def _of_the_white_run() -> Iterator[None]:
+def _within(run: str) -> Iterator[None]:
     try:
         yield
     except DcnetError as error:
-        raise DcnetError(f"In the white run: {error}") from error
+        raise DcnetError(f"In {run}: {error}") from error
 
 
 @lru_cache(maxsize=1)
@@ -203,6 +218,8 @@ def _shipped_network(device: torch.device, _: torch.dtype, _thread: int) -> Meth
 def as_numbers(readings: np.ndarray | Tensor) -> np.ndarray:
     """Readings from NumPy or torch, in float64."""
     values = np.asarray(readings.detach().cpu() if isinstance(readings, Tensor) else readings)
+    if isinstance(readings, list) and readings and isinstance(readings[0], str | Path):
+        raise DcnetError("Give one file at a time, or combine=True for repeats of one scene.")
     if values.dtype.kind not in "iuf":
         raise DcnetError(f"Readings must be real numbers, not {values.dtype}.")
     return values.astype(float)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from dcnet.errors import DcnetError
-from dcnet.imaging.live import Array, as_given, calibrate_frames, required
+from dcnet.imaging.live import Array, as_given, calibrate_frames
 from dcnet.imaging.reconstruct import as_numbers
 from dcnet.joint.frames import next_frame
 from dcnet.joint.tracking import Tracker
@@ -18,6 +18,7 @@ from dcnet.optics.camera import Camera
 from dcnet.optics.measurement import Measurement
 from dcnet.presets.validation import Count, Section, parse
 from dcnet.runtime import choose_device, expecting
+from dcnet.uncertainty.error_field import field_of
 
 
 class _Spectrometer(Section):
@@ -97,9 +98,10 @@ class Stream:
 
         found = [estimate.scene]
         if with_std:
-            ratio = (self._past.unit / calibrated.unit) ** 2
-            variance = ratio * required(estimate.variance, self.method)[None]
-            found.append((calibrated.with_doubt(variance)[0] / ratio).sqrt())
+            ratio, variance = (self._past.unit / calibrated.unit) ** 2, estimate.variance
+            if variance is None:
+                variance = field_of(measured.patterns).variance_of(measured, estimate.scene)
+            found.append((calibrated.doubt.added_to(ratio * variance[None])[0] / ratio).sqrt())
         # A bin that is unusable in this frame keeps its place, as NaN.
         images = torch.full((len(found), self.bins, *self.camera.shape), torch.nan)
         images[:, torch.from_numpy(kept)] = torch.stack(found) * self._past.unit

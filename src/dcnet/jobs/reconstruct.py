@@ -40,24 +40,28 @@ class FileJob:
         self._inputs = {
             **self.method.inputs(),
             "camera": camera_files_key(settings),
-            "other files": files_key(settings.white, settings.reference, str(settings.unmix)),
+            "other files": files_key(
+                settings.white, settings.reference, str(settings.unmix), settings.regions
+            ),
         }
 
     def read(self, path: Path) -> Recording:
         settings = self.settings
         return read_recording(path, settings.variable, settings.monitor, self.facts.order_column)
 
-    def record(self, recording: Recording) -> dict[str, Any]:
+    def record(self, recordings: list[Recording]) -> dict[str, Any]:
         """The settings, and names for the content of the inputs."""
-        readings = array_digest(recording.values)
-        if isinstance(masks := recording.stated.masks, Path):
-            readings += files_key(masks)
-        if recording.monitor is not None:
-            readings += array_digest(recording.monitor)
+        readings = ""
+        for recording in recordings:
+            readings += array_digest(recording.values)
+            if isinstance(masks := recording.stated.masks, Path):
+                readings += files_key(masks)
+            if recording.monitor is not None:
+                readings += array_digest(recording.monitor)
         return {**plain(self.settings), "inputs": {"readings": readings, **self._inputs}}
 
-    def picture(self, recording: Recording, **changes: Any) -> Picture:
-        """The picture under the settings, after any `changes` to `reconstruct`'s arguments."""
+    def picture(self, recordings: list[Recording], **changes: Any) -> Picture:
+        """The picture of a run or its repeats, after any `changes` to `reconstruct`'s arguments."""
         settings = self.settings
         passed = ["frames", "repairs", "bands", "wavelengths", "white", "unmix"]
         passed += ["lag", "inverted", "check", "grid", "rotate", "flip"]
@@ -67,9 +71,11 @@ class FileJob:
         arguments["trace"] = settings.readings == "trace"
         if settings.readings != "trace":
             arguments |= {"M": settings.sampling.M, "ratio": settings.sampling.ratio}
-        return reconstruct(recording, self.facts, **arguments | changes)
+        arguments["combine"] = len(recordings) > 1
+        readings = recordings if arguments["combine"] else recordings[0]
+        return reconstruct(readings, self.facts, **arguments | changes)
 
-    def comparison(self, recording: Recording) -> list[Entry]:
+    def comparison(self, recordings: list[Recording]) -> list[Entry]:
         """The linear methods, the shipped network and each checkpoint, with all bins summed."""
         settings, device = self.settings, self.device
         assert settings.reference
@@ -81,6 +87,6 @@ class FileJob:
             method = MethodLoader(self._own_code, checkpoint, device=device)
             methods[str(checkpoint) if method.name in methods else method.name] = method
         plainly: dict[str, Any] = {"net": methods["pi"], "bands": 1, "unmix": None, "white": None}
-        reference = self.picture(self.read(settings.reference), **plainly, M=None, ratio=None)
-        run = self.picture(recording, **plainly)
+        reference = self.picture([self.read(settings.reference)], **plainly, M=None, ratio=None)
+        run = self.picture(recordings, **plainly)
         return compare(run, reference, methods, as_in_paper=settings.scoring == "paper")

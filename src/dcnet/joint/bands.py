@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from dcnet.joint.estimates import Estimate, Reconstruct, lifted
-from dcnet.joint.spatial import back_projection, fit_power, scene_prior, signal_share
+from dcnet.joint.spatial import back_projection, fit_power, signal_share
 from dcnet.joint.spectra import find_spectra, grouped
 from dcnet.joint.spots import SPOT_DOUBT, Spots
 from dcnet.joint.whitened import Whitened
+from dcnet.methods.loading import scene_prior
 from dcnet.optics.measurement import Measurement
 
 _GROUPS = 12

@@ -102,9 +102,9 @@ def _filter(measured: Measurement, past: Tracker, future: Prediction | None) -> 
     belief = belief.with_last(frame.belief)
     evidence = torch.stack([prediction.evidence for prediction in predictions]).sum(0)
     weights = evidence.softmax(0)
-    caution = _CAUTION * sum(p.unrest for p in predictions) / len(predictions)
+    unrest = sum(p.unrest for p in predictions) / len(predictions)
     spots = max((p.spots for p in predictions), key=lambda s: float(s.chances.sum()))
-    caution = spots.window.clamp(min=caution)
+    caution = spots.window.clamp(min=_CAUTION * unrest)
     weights *= 1 - caution
     weights[-1] += caution
     needed = weights.amax((1, 2)) > _NEGLIGIBLE

@@ -6,17 +6,9 @@ import torch
 from torch import Tensor
 
 from dcnet.methods.back_projection import BackProjection
-from dcnet.methods.loading import shipped_prior
-from dcnet.model.bound import BoundPrior
 from dcnet.optics.patterns import Patterns
 
 _POWERS = torch.logspace(-6, 0.3, 39)
-
-
-@lru_cache(maxsize=2)
-def scene_prior(patterns: Patterns) -> BoundPrior:
-    """The prior of a scene between 0 and 1, seen through `patterns`."""
-    return shipped_prior(patterns.shape).bind(patterns)
 
 
 back_projection = lru_cache(maxsize=2)(BackProjection)

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from dcnet.joint.motion import find_flow, moved
-from dcnet.joint.spatial import back_projection, fit_power, in_place, local_sum, scene_prior
+from dcnet.joint.spatial import back_projection, fit_power, in_place, local_sum
 from dcnet.joint.spectra import above_noise
 from dcnet.joint.spots import Spots
 from dcnet.joint.whitened import QUIETEST, Whitened
+from dcnet.methods.loading import scene_prior
 from dcnet.optics.patterns import Patterns
 
 # A step's variance is speed · √(signal / noise) times the noise's.

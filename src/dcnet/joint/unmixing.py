@@ -7,18 +7,25 @@ abundances. Every fit weighs each band by one over its `noise` (bands,).
 import numpy as np
 
 from dcnet.errors import DcnetError
+from dcnet.optics.matrices import gaussian_means
 
 # Spectra closer than this to being mixtures of each other cannot be told apart in float32.
 _LEAST_INDEPENDENCE = 1e-5
 # Dimmer pixels, as a share of the brightest, have too uncertain a spectrum to stand for a material.
 _DIMMEST = 0.15
 _ROUNDS = 100
+# As a share of the side of the picture.
+_SURROUNDINGS = 0.15
 
 
-def abundances(pixels: np.ndarray, spectra: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The non-negative least-squares amount of each of the known spectra in each pixel."""
-    from scipy.optimize import nnls
+def unmixing_weights(spectra: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The matrix (K, bands) that gives least-squares amounts, which may be negative."""
+    q, r, lengths = _factored(spectra, noise)
+    return np.linalg.solve(r, q) / lengths
 
+
+def _factored(spectra: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Q (K, bands), R and lengths (K, 1): R (lengths · amounts) ≈ Q pixels, with unit noise."""
     noise = _floored(noise)
     weighted = spectra / noise
     lengths = np.linalg.norm(weighted, axis=1, keepdims=True)
@@ -29,11 +36,39 @@ def abundances(pixels: np.ndarray, spectra: np.ndarray, noise: np.ndarray) -> np
             "zero, or a mixture of the others. Use fewer spectra or more bands."
         )
     q, r = np.linalg.qr(shapes.T)
-    reduced = (q.T / noise).astype(pixels.dtype) @ pixels
+    return q.T / noise, r, lengths
+
+
+def abundances(pixels: np.ndarray, spectra: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The non-negative least-squares amount of each of the known spectra in each pixel."""
+    from scipy.optimize import nnls
+
+    q, r, lengths = _factored(spectra, noise)
+    reduced = q.astype(pixels.dtype) @ pixels
     amounts = np.linalg.solve(r, reduced)
     for pixel in np.flatnonzero((amounts < 0).any(0)):
         amounts[:, pixel] = nnls(r, reduced[:, pixel])[0]
     return amounts / lengths
+
+
+def abundance_maps(images: np.ndarray, spectra: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Non-negative maps (K, ..., h, w) of images (bands, ..., h, w), with unbiased local sums.
+
+    Where a material is absent, cutting off the negative half of the noise makes some of it up, at
+    the cost of the others. So each fit is shifted by a smooth Lagrange multiplier, until the maps
+    have the sums of the unconstrained ones over wide surroundings.
+    """
+    pixels, shape = images.reshape(len(images), -1), (len(spectra), *images.shape[1:])
+    free = unmixing_weights(spectra, noise) @ pixels
+    amounts, target = abundances(pixels, spectra, noise), free.copy()
+    weighted = spectra / _floored(noise)
+    gram = weighted @ weighted.T
+    down, across = (gaussian_means(side, side * _SURROUNDINGS).numpy() for side in shape[-2:])
+    for _ in range(_ROUNDS):
+        target += (down @ (free - amounts).reshape(shape) @ across.T).reshape(free.shape)
+        for row, overlaps in enumerate(gram / gram.diagonal()[:, None]):
+            amounts[row] = (amounts[row] + overlaps @ (target - amounts)).clip(min=0)
+    return amounts.reshape(shape)
 
 
 def purest_pixels(

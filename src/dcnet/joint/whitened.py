@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dcnet.joint.spatial import fit_power, scene_prior
+from dcnet.joint.spatial import fit_power
+from dcnet.methods.loading import scene_prior
 from dcnet.optics.measurement import Measurement
 
 # No band counts as more precise than this share of its readings, which float32 can resolve.

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from dcnet.methods.inference import Inference
 from dcnet.methods.registry import Builder, Spec, user_code
 from dcnet.model.bound import BoundPrior
 from dcnet.model.files import Prior, load_prior
-from dcnet.model.spectrum import smooth_prior
+from dcnet.model.spectrum import bound_smooth_prior, smooth_prior
 from dcnet.optics.bases import Shape
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
@@ -35,6 +36,12 @@ _ABOUT_THE_NET = ("name", "weights", "noiseless")
 def shipped_prior(shape: Shape) -> Prior:
     """The spectrum that the shipped network assumes, at any size."""
     return smooth_prior(Checkpoint.shipped().weights["law"], shape)
+
+
+@lru_cache(maxsize=2)
+def scene_prior(patterns: Patterns) -> BoundPrior:
+    """That prior, of a scene between 0 and 1, seen through `patterns`."""
+    return bound_smooth_prior(Checkpoint.shipped().weights["law"], patterns)
 
 
 class MethodLoader:

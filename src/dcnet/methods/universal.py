@@ -20,7 +20,7 @@ from dcnet.methods.refiner import Refiner
 from dcnet.methods.views import VIEWS, View
 from dcnet.model.bound import BoundPrior
 from dcnet.model.spectral import SpectralPrior
-from dcnet.model.spectrum import PARAMETER_COUNT, fit_smooth_spectrum, smooth_prior
+from dcnet.model.spectrum import PARAMETER_COUNT, bound_smooth_prior, fit_smooth_spectrum
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.simulation import Exposure
@@ -99,8 +99,7 @@ class Universal(Method):
         if key not in self._bound:
             if len(self._bound) >= (_PATTERN_SETS_IN_TRAINING if self.training else _PATTERN_SETS):
                 del self._bound[next(iter(self._bound))]
-            prior = smooth_prior(self.law, patterns.shape).bind(patterns)
-            self._bound[key] = prior, BackProjection(patterns)
+            self._bound[key] = bound_smooth_prior(self.law, patterns), BackProjection(patterns)
         return self._bound[key]
 
     def begin_stage(self, stage: int, exposures: Iterable[Exposure]) -> None:

@@ -8,11 +8,14 @@ The angular terms hold the excess of horizontal and vertical edges. The paramete
 (grey, variance of an image's mean, c₀, …, c₅).
 """
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
-from dcnet.model.spectral import SpectralPrior, frequencies
+from dcnet.model.spectral import BoundSpectral, SpectralPrior, frequencies
 from dcnet.optics.bases import Shape, dct
+from dcnet.optics.patterns import Patterns
 from dcnet.runtime import seeded
 
 PARAMETER_COUNT = 8
@@ -42,6 +45,16 @@ def smooth_prior(parameters: Tensor, shape: Shape) -> SpectralPrior:
         [parameters[1:2] * shape[0] * shape[1], (_terms(shape)[0] @ parameters[2:]).exp()]
     )
     return SpectralPrior(float(parameters[0]), spectrum.view(shape).float())
+
+
+def bound_smooth_prior(parameters: Tensor, patterns: Patterns) -> BoundSpectral:
+    """That prior seen through `patterns`. Callers share it, since decomposing takes seconds."""
+    return _recently_bound(tuple(parameters.tolist()), patterns.shared())
+
+
+@lru_cache(maxsize=2)
+def _recently_bound(parameters: tuple[float, ...], patterns: Patterns) -> BoundSpectral:
+    return smooth_prior(torch.tensor(parameters), patterns.shape).bind(patterns)
 
 
 def power_law(shape: Shape, slope: float = 2.0) -> Tensor:

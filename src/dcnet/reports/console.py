@@ -36,6 +36,8 @@ def summary(settings: RunSettings, results: Results, split: str) -> str:
         columns["spectral angle (°)"] = [f"{level.mean():.2f}" for level in results.angle]
     if np.isfinite(results.coverage).all():
         columns["in 90% interval"] = [f"{level.mean():.1%}" for level in results.coverage]
+    if np.isfinite(results.region_coverage).all():
+        columns["regions in theirs"] = [f"{level.mean():.1%}" for level in results.region_coverage]
     return "\n".join(
         [*lines, aligned([list(columns), *map(list, zip(*columns.values(), strict=True))])]
     )

@@ -41,17 +41,17 @@ def to_csv(table: Table) -> str:
     for cell, (net, *numbers) in zip(table.cells, keys, strict=True):
         psnr, ssim, paper = table.scores(cell), table.scores(cell, "ssim"), table.published(cell)
         writer.writerow([
-            table.experiment.name, _spreadsheet(cell.row.label if labelled else net), *numbers,
+            table.experiment.name, spreadsheet_text(cell.row.label if labelled else net), *numbers,
             f"{psnr.mean():.3f}", f"{psnr.mean(0).std():.3f}",
             *([f"{paper.mean:.2f}", f"{paper.std:.2f}"] if paper else ["", ""]),
             f"{ssim.mean():.4f}", f"{ssim.mean(0).std():.4f}",
-            _spreadsheet(cell.row.label), len(psnr),
+            spreadsheet_text(cell.row.label), len(psnr),
             f"{psnr.mean(1).std(ddof=1):.3f}" if len(psnr) > 1 else "",
         ])  # fmt: skip
     return text.getvalue()
 
 
-def _spreadsheet(text: str) -> str:
+def spreadsheet_text(text: str) -> str:
     """A spreadsheet would run a name that starts like a formula."""
     return re.sub(r"^(?=[=+\-@\t\r])", "'", text)
 

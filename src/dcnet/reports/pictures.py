@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from dcnet.imaging.picture import Picture
+from dcnet.imaging.region_values import RegionValues
 from dcnet.reports.sheet import in_colour, sheet, white_level
 from dcnet.reports.stacks import envi, spectra_table, tiff
 from dcnet.reports.tiles import encoded
@@ -18,7 +19,7 @@ from dcnet.storage import Content, as_hdf5
 # Every file that a picture can have; none of these names may be a user's file.
 PICTURE_FILES = (
     *("image.png", "sheet.png", "colour.png", "video.gif"),
-    *("image.tif", "std.tif", "abundance.tif", "spectra.csv"),
+    *("image.tif", "std.tif", "abundance.tif", "abundance_std.tif", "spectra.csv"),
     *("image.hdr", "image.img", "frames/[0-9]*.hdr", "frames/[0-9]*.img"),
     "reconstruction.h5",
 )
@@ -27,15 +28,23 @@ _ANIMATION_SIDE, _FRAME_MILLISECONDS = 256, 100
 _version = cache(version)
 
 
-def picture_files(picture: Picture, config: dict[str, Any]) -> dict[str, Content]:
+def picture_files(
+    picture: Picture, config: dict[str, Any], found: RegionValues | None = None
+) -> dict[str, Content]:
     """The previews, the stacks and `reconstruction.h5`, by name."""
     summary = picture.summary()
     caption = "; ".join(summary[topic] for topic in ("size", "patterns"))
     arrays = {"image": picture.image, "std": picture.std, "abundance": picture.abundance}
     arrays |= {"spectra": picture.spectra, "intensity": picture.intensity}
+    arrays["abundance_std"] = picture.abundance_std
+    for group, values in ("regions", found), ("regions/materials", found and found.materials):
+        if values:
+            arrays |= {f"{group}/mean": values.mean, f"{group}/covariance": values.covariance}
     arrays["wavelengths"] = np.empty(0) if picture.wavelengths is None else picture.wavelengths
     arrays["band_centres"] = picture.band_centres if picture.wavelengths is None else None
     attributes = {**summary, "config": json.dumps(config), "dcnet": _version("dcnet")}
+    if found:
+        arrays["regions/area"], attributes["regions"] = found.area, json.dumps(found.names)
     return {
         **_previews(picture),
         "sheet.png": encoded(sheet(picture, caption)),
@@ -82,12 +91,12 @@ def _stacks(picture: Picture) -> dict[str, Content]:
     centres, digits = picture.band_centres, ".4g" if wavelengths is None else ".1f"
     channels = None if centres is None else [f"{c:{digits}} {picture.band_unit}" for c in centres]
     files: dict[str, Content] = {"image.tif": tiff(cubes, channels)}
-    if picture.std is not None:
-        files["std.tif"] = tiff(picture.with_all_axes(picture.std), channels)
+    files["std.tif"] = tiff(picture.with_all_axes(picture.std), channels)
     if picture.bands > 1:
         for number, cube in enumerate(cubes, 1):
             files |= envi("image" if len(cubes) == 1 else f"frames/{number:04d}", cube, wavelengths)
     if materials := picture.materials:
         files["abundance.tif"] = tiff(picture.with_all_axes(materials.abundance), materials.names)
+        files["abundance_std.tif"] = tiff(picture.with_all_axes(materials.std), materials.names)
         files["spectra.csv"] = spectra_table(materials, wavelengths)
     return files

@@ -27,6 +27,14 @@ def in_colour(picture: Picture) -> tuple[np.ndarray, Palette]:
     return palette.encode(colours / white_level(colours)), palette
 
 
+def band_axis(picture: Picture) -> tuple[str, np.ndarray]:
+    """The title of a chart's axis of bands, and their places on it."""
+    if picture.band_centres is None:
+        return "band", np.arange(1, picture.bands + 1)
+    title = "wavelength (nm)" if picture.band_unit == "nm" else picture.band_unit
+    return title, picture.band_centres
+
+
 def sheet(picture: Picture, caption: str) -> Image.Image:
     """For one frame a row of images; for a video a row of frames for each of those."""
     shown = np.unique(np.linspace(0, picture.frames - 1, _FRAMES_SHOWN).round().astype(int))
@@ -47,10 +55,9 @@ def sheet(picture: Picture, caption: str) -> Image.Image:
     if picture.bands > 1:
         colours, palette = in_colour(picture)
         kinds.append([Tile(image, palette.title, palette.legend) for image in colours[shown]])
-    if picture.std is not None:
-        # Of several bands, this is their mean deviation over their mean white.
-        share = 100 * summed(picture.std) / white
-        kinds.append(series(share, "standard deviation (% of white)", white_level(share), True))
+    # Of several bands, this is their mean deviation over their mean white.
+    share = 100 * summed(picture.std) / white
+    kinds.append(series(share, "standard deviation (% of white)", white_level(share), True))
 
     rows = [[tiles[0] for tiles in kinds]] if picture.frames == 1 else kinds
     if materials := picture.materials:
@@ -78,22 +85,18 @@ def _with_spectra(
 ) -> Image.Image:
     """The page above a chart of the marked pixels' spectra, and one of any materials' spectra."""
     cube, curves = picture.with_all_axes(picture.image)[frame], []
-    std = None if picture.std is None else picture.with_all_axes(picture.std)[frame]
+    std = picture.with_all_axes(picture.std)[frame]
     for number, (row, column) in enumerate(pixels, 1):
-        error = 0.0 if std is None else Z90 * std[:, row, column]
+        error = Z90 * std[:, row, column]
         curves.append(Curve(f"{number}: row {row}, column {column}", cube[:, row, column], error))
-    intervals = "" if std is None else ", with 90% intervals"
-    charts = {f"marked pixels{intervals} (units: {picture.units})": curves}
+    charts = {f"marked pixels, with 90% intervals (units: {picture.units})": curves}
     if materials := picture.materials:
         shapes = materials.spectra / abs(materials.spectra).max(1, keepdims=True)
         charts["spectra of the maps, each over its peak"] = list(
             map(Curve, materials.names, shapes)
         )
 
-    places, axis = picture.band_centres, picture.band_unit
-    axis = "wavelength (nm)" if axis == "nm" else axis
-    if places is None:
-        places, axis = np.arange(1, picture.bands + 1), "band"
+    axis, places = band_axis(picture)
     drawn = [
         chart(places, c, title, axis, page.width // len(charts)) for title, c in charts.items()
     ]

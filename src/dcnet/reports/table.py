@@ -190,6 +190,7 @@ class Table:
             "Spectral angle (degrees)": mean("angle", ".2f", with_spread=True),
             "Misfit to the readings, over their noise": mean("residual", ".2f"),
             "Pixels within the 90% interval": mean("coverage", ".1%"),
+            "Regions within the 90% interval": mean("region_coverage", ".1%"),
         }
         tables = {}
         for title, style in styles.items():

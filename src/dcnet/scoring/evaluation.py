@@ -24,6 +24,7 @@ from dcnet.optics.simulation import Exposure, Source, expose
 from dcnet.presets.protocol import Light, Protocol
 from dcnet.presets.validation import parse
 from dcnet.runtime import choose_device, seeded
+from dcnet.scoring.coverage import coverages
 from dcnet.scoring.faults import Faults, as_told, measuring
 from dcnet.scoring.metrics import Z90, on_truth_scale, peak_of, psnr, spectral_angle, ssim
 from dcnet.scoring.results import SCORES, Results
@@ -179,6 +180,8 @@ def score(
 
         image, std = on_truth_scale(result, exposure.alpha, protocol)
         found, truth = _scores(image, std, exposure, protocol), exposure.truth
+        if thorough and protocol.scored_on == "photons" and not protocol.flickers:
+            found |= coverages(result, exposure, seeded(seed, "regions", block))
         if stacks:
             found = _of_the_stack(found, image, truth)
             image, truth = in_grey(image)[None], in_grey(truth)[None]
@@ -228,6 +231,7 @@ def _scores(
         "ssim": ssim(image, truth, peak),
         "residual": torch.where(noise > 0, (misfit / noise).sqrt(), unknown),
         "coverage": unknown if inside is None else inside.float().mean((-2, -1)),
+        "region_coverage": unknown,
         "angle": unknown,
     }
 

@@ -12,7 +12,7 @@ import numpy as np
 from dcnet.storage import as_hdf5, open_hdf5
 
 RESULTS = "results.h5"
-SCORES = ("psnr", "ssim", "residual", "coverage", "angle")
+SCORES = ("psnr", "ssim", "residual", "coverage", "region_coverage", "angle")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Results:
         psnr, ssim: (L, K).
         residual: (L, K), the root mean square of (m - P₁ f*) / σ; NaN without noise.
         coverage: (L, K), the share of pixels within the 90% interval; NaN without a `std`.
+        region_coverage: (L, K), the same for the means of square regions, as `measure` gives them.
         angle: (L, K), the mean angle in degrees between true and found spectra; NaN for grey.
         truth: (E, h, w), a few of the images.
         examples: (L, E, h, w), their reconstructions.
@@ -38,6 +39,7 @@ class Results:
     ssim: np.ndarray
     residual: np.ndarray
     coverage: np.ndarray
+    region_coverage: np.ndarray
     angle: np.ndarray
     truth: np.ndarray
     examples: np.ndarray
@@ -66,6 +68,6 @@ class Results:
     def load(cls, path: Path) -> "Results":
         with open_hdf5(path) as file:
             arrays = {f.name: file[f.name][()] for f in fields(cls) if f.name in file}
-            # Files of earlier releases have no angle.
-            arrays.setdefault("angle", np.full_like(arrays["psnr"], np.nan))
+            # Files of earlier releases lack some scores.
+            arrays = {name: np.full_like(arrays["psnr"], np.nan) for name in SCORES} | arrays
             return cls(**arrays, facts=json.loads(file.attrs["facts"]))

@@ -24,6 +24,7 @@ class ReconstructSettings(CameraSettings):
     white: UserPath | None
     repairs: Annotated[list[str], BeforeValidator(as_list)] | None
     frames: Count | None
+    combine: bool
     halves: Literal["stacked", "alternating"] | None
     lag: int
     inverted: bool
@@ -32,6 +33,7 @@ class ReconstructSettings(CameraSettings):
     bands: Count | Literal["all"]
     wavelengths: tuple[float, float] | None
     unmix: Count | UserPath | None
+    regions: UserPath | None
     rotate: Literal[0, 90, 180, 270, -90]
     flip: Literal["horizontal", "vertical"] | None
     reference: UserPath | None
