@@ -127,3 +127,22 @@ def test_a_frame_behind_a_closed_shutter_is_black_and_harms_no_other(dcnet, alph
     lit, closed = (stored(f"{name}/reconstruction.h5", "image") for name in ("lit", "closed"))
     assert not closed[1].any()
     assert relative_error(np.delete(closed, 1, axis=0), lit) < 1e-3
+
+
+@pytest.mark.parametrize("past_only", [False, True])
+def test_a_flash_stays_in_its_own_frame(past_only, network):
+    camera, clip = camera_of("walsh", 512, (32, 32)), scenes(1, 32).expand(9, 1, -1, -1) / 2
+    flash = torch.zeros(32, 32)
+    flash[20, 9] = 1
+    flash = torch.from_numpy(ndimage.gaussian_filter(flash, 1.5))
+    flash *= 10 * (20 * clip.mean()).sqrt() / flash.norm()
+    still = measure(clip, camera, 20)
+    values = still.values + (torch.arange(9) == 5)[:, None, None] * camera.patterns.forward(flash)
+    before, after = (
+        scene_of(reconstruct_jointly(network, m, past_only))
+        for m in (still, replace(still, values=values))
+    )
+    near = flash > flash.max() / 20
+    kept = (after - before)[:, 0, near].sum(1) / flash[near].sum()
+    assert 0.85 < kept[5] < 1.3
+    assert kept[torch.arange(9) != 5].abs().max() < 0.1

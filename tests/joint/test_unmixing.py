@@ -6,7 +6,7 @@ from support import correlation, relative_error, scenes
 
 import dcnet
 from dcnet import Camera, DcnetError
-from dcnet.joint.unmixing import abundances, find_materials
+from dcnet.joint.unmixing import abundance_maps, abundances, find_materials
 from dcnet.readers.recording import Recording
 
 BINS = 24
@@ -88,3 +88,23 @@ def test_with_a_white_target_the_maps_are_of_reflectance():
 def test_spectra_that_do_not_fit_are_refused(spectra, cause, picture):
     with pytest.raises(DcnetError, match=cause):
         picture.unmixed(spectra)
+
+
+def test_noise_makes_up_no_sparse_material():
+    maps = MAPS.copy()
+    maps[1] = 0
+    maps[1, 4:7, 4:7] = 1
+    noisy = np.tensordot(SPECTRA.T, maps, 1) + np.random.default_rng(0).normal(0, 0.1, CUBE.shape)
+    found = abundance_maps(noisy, SPECTRA, np.ones(BINS))
+    free = np.linalg.lstsq(SPECTRA.T, noisy.reshape(BINS, -1))[0].sum(1)
+    assert abundances(noisy.reshape(BINS, -1), SPECTRA, np.ones(BINS))[1].sum() > 1.4 * free[1]
+    assert found.min() >= 0 and found.sum((1, 2)) == pytest.approx(free, rel=0.06)
+
+
+@pytest.mark.parametrize("white", [None, True])
+def test_abundances_have_errors(white):
+    readings = dcnet.simulate(CUBE, CAMERA, 300 * BINS)
+    card = white and dcnet.simulate(np.ones_like(CUBE), CAMERA, 300 * BINS, seed=1)
+    found = dcnet.reconstruct(readings, CAMERA, white=card, unmix=SPECTRA)
+    errors = (found.abundance - MAPS * (1 if white else 300)) / found.abundance_std
+    assert 0.5 < np.sqrt(np.mean(errors**2)) < 1.3

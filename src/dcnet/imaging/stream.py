@@ -18,7 +18,7 @@ from dcnet.optics.camera import Camera
 from dcnet.optics.measurement import Measurement
 from dcnet.presets.validation import Count, Section, parse
 from dcnet.runtime import choose_device, expecting
-from dcnet.uncertainty.error_field import field_of
+from dcnet.uncertainty.error_field import errors_of
 
 
 class _Spectrometer(Section):
@@ -98,9 +98,8 @@ class Stream:
 
         found = [estimate.scene]
         if with_std:
-            ratio, variance = (self._past.unit / calibrated.unit) ** 2, estimate.variance
-            if variance is None:
-                variance = field_of(measured.patterns).variance_of(measured, estimate.scene)
+            ratio = (self._past.unit / calibrated.unit) ** 2
+            variance = errors_of(measured, estimate).of_picture
             found.append((calibrated.doubt.added_to(ratio * variance[None])[0] / ratio).sqrt())
         # A bin that is unusable in this frame keeps its place, as NaN.
         images = torch.full((len(found), self.bins, *self.camera.shape), torch.nan)

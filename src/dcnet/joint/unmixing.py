@@ -14,8 +14,8 @@ _LEAST_INDEPENDENCE = 1e-5
 # Dimmer pixels, as a share of the brightest, have too uncertain a spectrum to stand for a material.
 _DIMMEST = 0.15
 _ROUNDS = 100
-# As a share of the side of the picture.
-_SURROUNDINGS = 0.15
+# As shares of the side of the picture: first near, and then all of it.
+_SURROUNDINGS = (0.15, 2.0)
 
 
 def unmixing_weights(spectra: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -56,15 +56,15 @@ def abundance_maps(images: np.ndarray, spectra: np.ndarray, noise: np.ndarray) -
 
     Where a material is absent, cutting off the negative half of the noise makes some of it up, at
     the cost of the others. So each fit is shifted by a smooth Lagrange multiplier, until the maps
-    have the sums of the unconstrained ones over wide surroundings.
+    have the sums of the unconstrained ones over wide surroundings, and over the picture.
     """
     pixels, shape = images.reshape(len(images), -1), (len(spectra), *images.shape[1:])
     free = unmixing_weights(spectra, noise) @ pixels
     amounts, target = abundances(pixels, spectra, noise), free.copy()
     weighted = spectra / _floored(noise)
     gram = weighted @ weighted.T
-    down, across = (gaussian_means(side, side * _SURROUNDINGS).numpy() for side in shape[-2:])
-    for _ in range(_ROUNDS):
+    for share in np.repeat(_SURROUNDINGS, _ROUNDS // 2):
+        down, across = (gaussian_means(side, side * share).numpy() for side in shape[-2:])
         target += (down @ (free - amounts).reshape(shape) @ across.T).reshape(free.shape)
         for row, overlaps in enumerate(gram / gram.diagonal()[:, None]):
             amounts[row] = (amounts[row] + overlaps @ (target - amounts)).clip(min=0)

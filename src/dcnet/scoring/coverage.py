@@ -8,7 +8,7 @@ from dcnet.methods.base import Reconstruction
 from dcnet.optics.bases import Shape
 from dcnet.optics.simulation import Exposure
 from dcnet.scoring.metrics import Z90
-from dcnet.uncertainty.error_field import field_of
+from dcnet.uncertainty.error_field import errors_of
 from dcnet.uncertainty.sums import weighted_sums
 
 _REGIONS = 8
@@ -32,14 +32,14 @@ def coverages(
 ) -> dict[str, Tensor]:
     """Both shares (...,) for each image (..., h, w), with the intervals that a `Picture` gives."""
     measured, found = exposure.measurement, Estimate.of(result)
-    truth, variance = exposure.truth * exposure.alpha[..., None, None], found.variance
+    truth = exposure.truth * exposure.alpha[..., None, None]
+    scenes, variance, of_pixels = errors_of(measured, found)
     scores = {}
-    if variance is None:
-        variance = field_of(measured.patterns).variance_of(measured, found.scene)
-        is_inside = (found.scene - truth).abs() <= Z90 * variance.sqrt()
+    if found.variance is None:
+        is_inside = (found.scene - truth).abs() <= Z90 * of_pixels.sqrt()
         scores["coverage"] = is_inside.float().mean((-2, -1))
     masks = squares(measured.patterns.shape, generator)
-    scenes, variance, truth = (t.flatten(0, -3) for t in (found.scene, variance, truth))
+    scenes, variance, truth = (t.flatten(0, -3) for t in (scenes, variance, truth))
     sums = weighted_sums(measured.flattened(), scenes, variance, masks)
     errors = sums.values - truth.flatten(1).double() @ masks.flatten(1).T.double()
     held = (errors.abs() <= Z90 * sums.std).float().mean(1)

@@ -6,11 +6,13 @@ and the patterns say how the errors of different pixels go together.
 """
 
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dcnet.joint.estimates import Estimate
 from dcnet.methods.filters import blur
 from dcnet.methods.loading import scene_prior
 from dcnet.optics.bases import dct
@@ -25,6 +27,10 @@ _PROBED_PIXELS = 1 << 14
 # The width in pixels over which a picture's detail has one power.
 _DETAIL_WIDTH = 2.0
 _POWER_ROUNDS = 3
+# Readings cannot show that a scene is too faint for so many of its directions to stand out.
+_FEWEST_SEEN = 12
+# Detail that was not measured need not lie where the measured detail does.
+_SHARE_OF_MEAN_POWER = 0.25
 _TOLERANCE = 1e-4
 
 
@@ -72,16 +78,18 @@ class ErrorField:
         wanted = (variance / noise[:, None, None].clamp(min=1e-30)).clamp(1e-30, 1e30).log()
         return variance / torch.from_numpy(np.interp(wanted, in_noise, left)).exp().float()
 
-    def variance_of(self, measured: Measurement, scenes: Tensor) -> Tensor:
-        """The mean square error of each pixel of any pictures (..., h, w) of `measured` (..., M).
+    def exact_stage(self, measured: Measurement, scenes: Tensor) -> tuple[Tensor, Tensor]:
+        """The posterior's mean and variance (..., h, w), with p fitted to `measured` (..., M).
 
-        It is the posterior's variance, plus the square of the way from its mean to the picture.
+        Args:
+            scenes: any pictures of it, from which the fit starts.
         """
         flat, pictures = measured.flattened(), scenes.flatten(0, -3)
-        parts = chunks(len(flat), self.patterns.shape)
-        return torch.cat([self._variance_of(flat[p], pictures[p]) for p in parts]).view_as(scenes)
+        parts = [self._fitted(flat[p], pictures[p]) for p in chunks(len(flat), self.patterns.shape)]
+        mean, variance = (torch.cat(each).view_as(scenes) for each in zip(*parts, strict=True))
+        return mean, variance
 
-    def _variance_of(self, measured: Measurement, scenes: Tensor) -> Tensor:
+    def _fitted(self, measured: Measurement, scenes: Tensor) -> tuple[Tensor, Tensor]:
         grey = scenes.mean((1, 2), keepdim=True).expand_as(scenes)
         centred, noise = measured.residual(grey), self.noise(measured)[:, None, None]
         power = scenes.var((1, 2), keepdim=True) / self.spectrum.mean()
@@ -92,15 +100,17 @@ class ErrorField:
 
         # MacKay's fixed point for the likeliest p, taken place by place in its last round.
         left, kept = self._by_level
+        fewest = np.log(_FEWEST_SEEN / self.spectrum.numel())
+        noisiest = np.exp(np.interp(fewest, kept[::-1], NOISE_LEVELS.log().numpy()[::-1]))
         for _ in range(_POWER_ROUNDS):
-            power = power.maximum(noise / NOISE_LEVELS[-1]).clamp(min=1e-30)
+            power = power.maximum(noise / noisiest).clamp(min=1e-30)
             mean = self._update(centred, measured, power[:, 0])
             local = self.coloured(mean, -1).square() / at_level(kept, power)
             power = local.mean((1, 2), keepdim=True)
-        local = blur(local, _DETAIL_WIDTH)
-        return local * at_level(left, local) + blur((grey + mean - scenes).square(), 1.0)
+        local = blur(local, _DETAIL_WIDTH).lerp(power, _SHARE_OF_MEAN_POWER)
+        return grey + mean, local * at_level(left, local)
 
-    def errors(
+    def missed(
         self, measured: Measurement, white: Tensor, power: Tensor, generator: torch.Generator
     ) -> Tensor:
         """What the exact stage misses of the scenes C^½ `white`, given their simulated readings.
@@ -128,6 +138,25 @@ class ErrorField:
         white = self.coloured(scenes - scenes.mean((1, 2), keepdim=True), -1)
         white = white / white.abs().amax((1, 2), keepdim=True).clamp(min=1e-30) + 1e-6
         return white * blur(white.square(), _DETAIL_WIDTH).rsqrt()
+
+
+class Errors(NamedTuple):
+    """A posterior's mean and variance, and the mean square error of a picture: (..., h, w) each."""
+
+    mean: Tensor
+    variance: Tensor
+    of_picture: Tensor
+
+
+def errors_of(measured: Measurement, picture: Estimate) -> Errors:
+    """A method that gives a variance is the posterior. Any other is judged by the exact stage.
+
+    Its error is then the posterior's, plus the way from the posterior's mean to its picture.
+    """
+    if picture.variance is not None:
+        return Errors(picture.scene, picture.variance, picture.variance)
+    mean, variance = field_of(measured.patterns).exact_stage(measured, picture.scene)
+    return Errors(mean, variance, variance + blur((mean - picture.scene).square(), 1.0))
 
 
 def field_of(patterns: Patterns) -> ErrorField:

@@ -37,14 +37,15 @@ class Quantity:
     __array_ufunc__ = None
 
     def __init__(self, mean: ArrayLike, errors: Mapping[Source, Any] | None = None) -> None:
-        self.mean = np.asarray(mean, float)
+        # A single value is a NumPy float, which has an array's methods too.
+        self.mean: np.ndarray = np.asarray(mean, float)[()]
         self.errors = {source: sparse.csr_array(rows) for source, rows in (errors or {}).items()}
 
     @property
     def std(self) -> np.ndarray:
         """The standard deviation of each value."""
         squares = sum((rows * rows).sum(1) for rows in self.errors.values())
-        return np.sqrt(squares + 0 * self.mean.ravel()).reshape(self.mean.shape)
+        return np.sqrt(squares + 0 * self.mean.ravel()).reshape(self.mean.shape)[()]
 
     @property
     def covariance(self) -> np.ndarray:
