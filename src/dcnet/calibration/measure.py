@@ -8,7 +8,7 @@ import torch
 from dcnet.calibration.bands import Bands
 from dcnet.calibration.mending import Mended
 from dcnet.model.readings import RunModel
-from dcnet.optics.layouts import PlusHalves, SingleMasks
+from dcnet.optics.layouts import Layout, PlusHalves, SingleMasks
 from dcnet.runtime import chunks
 
 
@@ -41,7 +41,8 @@ def estimated(model: RunModel, mended: Mended, bands: Bands, shown: float | None
     profile = layout.patterns.relative_light.value.numpy()
     if isinstance(layout, SingleMasks):
         profile = profile * model.spares.showings / layout.repeats.value.numpy()
-    return Values(layout.values_of(light), noise[..., None] * profile, _flux(model, filled))
+    variance = _with_all_on(layout, noise[..., None] * profile)
+    return Values(layout.values_of(light), variance, _flux(model, filled))
 
 
 def counted(
@@ -60,10 +61,17 @@ def counted(
     gain = factor[:, None] / passes * bench.noise_gain(signal.sum(1, keepdims=True))
     variance = torch.cat(parts, 1).numpy() * gain
     noisier = model.excess_noise(filled.sum(1), mended.spent, variance.sum(1).mean(-1))
-    variance *= noisier[:, None, None]
+    variance = _with_all_on(layout, variance * noisier[:, None, None])
     return Values(
         layout.values_of(light), variance, _flux(model, filled, True), float(noisier.max())
     )
+
+
+def _with_all_on(layout: Layout, variance: np.ndarray) -> np.ndarray:
+    """Among plus halves, the all-on reading has twice the light, but counts once and not twice."""
+    if isinstance(layout, PlusHalves) and layout.all_on.any():
+        variance[..., layout.all_on] = variance[..., ~layout.all_on].mean(-1, keepdims=True) / 2
+    return variance
 
 
 def _in_bands(mended: Mended, bands: Bands) -> tuple[np.ndarray, np.ndarray]:

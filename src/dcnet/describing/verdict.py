@@ -144,6 +144,9 @@ def _overrules(rival: Candidate, stated: Candidate) -> bool:
     is_a_scene = rival.support > (0 if is_alike else max(stated.support, 0) + _A_SCENE)
     if gain < -_CLEAR or not (is_a_scene or is_steadier):
         return False
+    # Mostly noise has a little support under some order. The critic must then see a scene too.
+    if is_alike and not is_steadier and rival.support < -2 * rival.looks.alone:
+        return False
     looks = rival.looks_better_than(stated) + rival.looks.alone - stated.looks.alone
     # Sums show that the readings are out of step, even if they do not show where.
     lead = min(gain / (2 + count / _PLENTY), _CLEAR) + (max(looks, 0) if is_steadier else looks)

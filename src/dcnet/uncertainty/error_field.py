@@ -134,8 +134,9 @@ class ErrorField:
         """The whitened scenes (n, h, w), with a local mean square of about 1.
 
         Where two pictures have the same detail in what was measured, they have it in the rest too.
+        The blur takes out the finest, in which two runs of one scene differ by their noise.
         """
-        white = self.coloured(scenes - scenes.mean((1, 2), keepdim=True), -1)
+        white = blur(self.coloured(scenes - scenes.mean((1, 2), keepdim=True), -1), 1.0)
         white = white / white.abs().amax((1, 2), keepdim=True).clamp(min=1e-30) + 1e-6
         return white * blur(white.square(), _DETAIL_WIDTH).rsqrt()
 
