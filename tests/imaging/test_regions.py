@@ -48,7 +48,7 @@ def test_every_kind_of_file_gives_the_same_masks():
     for name, mask in zip(("cell", "rim"), MASKS, strict=True):
         Image.fromarray(mask).save(f"folder/{name}.png")
     roiwrite("RoiSet.zip", [box(2, 1, 7, 3, name="cell"), box(10, 4, 13, 8, name="rim")])
-    for given in (*Path().iterdir(), LABELS, MASKS, list(MASKS)):
+    for given in (*Path().iterdir(), LABELS, MASKS, list(255 * MASKS)):
         assert np.array_equal(Regions.of(given, SHAPE).weights, MASKS), given
     for given in ("named.npz", "folder", "RoiSet.zip", {"cell": MASKS[0], "rim": MASKS[1]}):
         assert Regions.of(given, SHAPE).names == ["cell", "rim"]
@@ -92,6 +92,13 @@ def test_imagej_shapes_hold_the_pixels_whose_middles_they_enclose():
 def test_regions_that_do_not_fit_are_refused(given, cause):
     with pytest.raises(DcnetError, match=cause):
         mask_of(given) if isinstance(given, ImagejRoi) else Regions.of(given, SHAPE)
+
+
+def test_a_smoothed_edge_is_not_taken_for_labels():
+    disc = np.hypot(*(np.indices((64, 128)) - 30.3)) < 25
+    Image.fromarray(disc * np.uint8(255)).reduce(8).save("smooth.png")
+    with pytest.raises(DcnetError, match="smoothed"):
+        Regions.of("smooth.png", SHAPE)
 
 
 @pytest.mark.parametrize("name", ["a.roi", "a.zip", "a.png", "a.npy"])

@@ -31,12 +31,23 @@ def test_runs_that_are_no_repeats_are_refused():
     mixed = [*runs([100] * 3), *runs([100], SCENES[1])]
     with pytest.raises(DcnetError, match="Run 4 differs"):
         reconstruct(mixed, CAMERA, combine=True)
+    with pytest.raises(DcnetError, match="Run 3 differs"):
+        reconstruct([*mixed[:2], np.random.default_rng(0).poisson(2, 512)], CAMERA, combine=True)
+    with pytest.raises(DcnetError, match="Run 3 is a copy of run 1"):
+        reconstruct([*mixed[:2], mixed[0]], CAMERA, combine=True)
     with pytest.raises(DcnetError, match="In run 2"):
         reconstruct([mixed[0], mixed[1][:-2]], CAMERA, combine=True)
     with pytest.raises(DcnetError, match="at least two"):
         reconstruct("scan.txt", CAMERA, combine=True)
     with pytest.raises(DcnetError, match="combine=True"):
         reconstruct(["a.txt", "b.txt"], CAMERA)
+
+
+@pytest.mark.parametrize("camera", [Camera(32, M=256, readings="plus"), Camera(16, M=64, gain=1)])
+def test_dim_repeats_and_those_in_unknown_units_are_taken(camera):
+    for scene in scenes(4, 32).numpy():
+        repeats = [simulate(scene, camera, 5, seed=seed) for seed in range(8)]
+        assert reconstruct(repeats, camera, combine=True).calibrated.runs == 8
 
 
 def test_the_command_combines_its_files(dcnet):

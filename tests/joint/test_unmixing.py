@@ -108,3 +108,12 @@ def test_abundances_have_errors(white):
     found = dcnet.reconstruct(readings, CAMERA, white=card, unmix=SPECTRA)
     errors = (found.abundance - MAPS * (1 if white else 300)) / found.abundance_std
     assert 0.5 < np.sqrt(np.mean(errors**2)) < 1.3
+
+
+def test_bands_and_margins_that_the_white_run_leaves_unlit_bias_no_map():
+    lamp = np.ones_like(CUBE)
+    lamp[0], lamp[4:9, :, :3] = 0, 0
+    scene, white = (dcnet.simulate(each, CAMERA, 1e5 * BINS) for each in (lamp * CUBE, lamp))
+    found = dcnet.reconstruct(scene, CAMERA, white=white, unmix=SPECTRA)
+    assert relative_error(found.abundance[..., :3], MAPS[..., :3]) < 0.05
+    assert found.abundance_std.max() < 0.05

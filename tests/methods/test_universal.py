@@ -270,3 +270,15 @@ def test_noise_alone_under_random_masks_is_not_amplified(thorough):
     measured = Measurement(patterns, values, torch.full_like(values, 512), torch.full((16,), 0.1))
     result = MethodLoader()(measured, thorough)
     assert (result.image * result.intensity[:, None, None]).std((1, 2)).max() < 1.5
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_lesion_on_bright_tissue_keeps_its_contrast(sign, network):
+    camera, lesion = Camera(32, M=256, gain=1), spot(20, 11)
+    tissue = (0.5 + 0.05 * scenes(16, 32)).float()
+    lesion = sign * lesion * 9 * (tissue.mean() / 100).sqrt() / lesion.norm()
+    well, sick = (
+        reconstructed(network, each, camera, 100)[0] for each in (tissue, tissue + lesion)
+    )
+    near = lesion.abs() > lesion.abs().max() / 3
+    assert 0.92 < (sick - well)[:, near].mean() / lesion[near].mean() < 1.1

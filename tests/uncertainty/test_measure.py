@@ -80,6 +80,23 @@ def test_two_runs_of_one_scene_share_what_was_not_measured():
     assert size_of(apart) < 0.6 * size_of(errors)
 
 
+@pytest.mark.parametrize("alpha", [300, 1e4])
+def test_a_region_drawn_along_a_sharp_edge_holds_its_value_and_its_change(alpha):
+    of_value, of_change = [], []
+    for seed, photo in enumerate(alpha * PHOTOS[:10] / 2):
+        disc = np.hypot(*(np.indices((16, 16)) - [[[4 + seed % 3 * 3]], [[11 - seed // 2]]])) < 3
+        before, after = (
+            dcnet.reconstruct(counts(scene, QUARTER, 2 * seed + n), QUARTER, check=False).measure(
+                disc
+            )
+            for n, scene in enumerate([photo, photo + alpha * disc / 4])
+        )
+        of_value.append((after.mean - photo[disc].mean() - alpha / 4) / after.std)
+        of_change.append(((after - before).mean - alpha / 4) / (after - before).std)
+    assert 0.5 < size_of(of_value) < 1.4
+    assert 0.5 < size_of(of_change) < 1.4
+
+
 def test_frames_bands_and_materials_have_their_axes_and_errors():
     spectra, maps = emissions(8).double().numpy(), 30 * PHOTOS[:6].reshape(2, 3, 16, 16)
     clip = np.einsum("mb,fmyx->fbyx", spectra, maps)
@@ -88,6 +105,7 @@ def test_frames_bands_and_materials_have_their_axes_and_errors():
     for values, truth in (found, clip), (found.materials, maps), (found.sum(1), clip.sum(1)):
         assert 0.5 < size_of((values.mean - means(truth)) / values.std) < 1.5
     assert found["2"].mean == pytest.approx(found.mean[..., 1])
+    assert found.totals[1, 3, "2"].std == pytest.approx(found.total_std[1, 3, 1])
     with pytest.raises(DcnetError, match="no region 'lesion'"):
         found["lesion"]
 

@@ -18,6 +18,8 @@ WEIGHTS = RNG.normal(size=(2, 3))
         lambda x: -x.sum(0) / np.arange(1, 5),
         lambda x: np.arange(4) * x.reshape(3, 4).sum((0, 1)),
         lambda x: x[[True, False, True]][:, [3, 3, 0]],
+        lambda x: x[0] ** -1.5 + (x[1].log() if isinstance(x, Quantity) else np.log(x[1])),
+        lambda x: sum(x),
         lambda x: x.mixed(WEIGHTS, 0) if isinstance(x, Quantity) else WEIGHTS @ x,
     ],
 )
@@ -41,6 +43,9 @@ def test_intervals_chances_and_printing():
     assert value.interval(0.95) == pytest.approx((0, 3.92), abs=1e-3)
     assert value.p_value == pytest.approx(0.05, abs=1e-4)
     assert str(value * 123.4) == "240 ± 120"
+    assert f"{value:.1f}" == "2.0 ± 1.0"
+    with pytest.raises(DcnetError, match="drop the errors"):
+        np.median(value)
     with pytest.raises(DcnetError, match="between 0 and 1"):
         value.interval(95)
 

@@ -10,7 +10,12 @@ from dcnet.calibration.bands import Bands
 from dcnet.errors import DcnetError
 from dcnet.files.arrays import SUFFIXES, list_arrays
 from dcnet.files.tables import read_table
-from dcnet.joint.unmixing import abundance_maps, find_materials, unmixing_weights
+from dcnet.joint.unmixing import (
+    abundance_maps,
+    find_materials,
+    unmixing_weights,
+    with_unlit_predicted,
+)
 from dcnet.readers import names as naming
 
 _MOST_VALUES = 1 << 22
@@ -36,11 +41,13 @@ class Materials:
         spectra: np.ndarray | int,
         names: list[str] | None,
         std_of: Callable[[np.ndarray], np.ndarray],
+        lit: np.ndarray | None = None,
     ) -> "Materials":
         """Unmix an image ([frames,] bands, h, w) with known spectra, or so many found in it.
 
         Args:
             std_of: gives the standard deviations of mixtures (K, bands) of the image's bands.
+            lit: (bands, h, w), where the image is known, if not everywhere.
         """
         count = spectra if isinstance(spectra, int) else len(spectra)
         if not 1 <= count <= _MOST_MATERIALS:
@@ -48,6 +55,8 @@ class Materials:
         by_band = np.moveaxis(image, -3, 0)
         if isinstance(spectra, int):
             spectra = find_materials(by_band.reshape(len(noise), -1), count, noise)
+        if lit is not None and not lit.all():
+            by_band = with_unlit_predicted(by_band, lit, spectra, noise)
         maps = np.moveaxis(abundance_maps(by_band, spectra, noise), 0, -3)
         names = names or [f"spectrum {number + 1}" for number in range(count)]
         std = std_of(unmixing_weights(spectra, noise)).reshape(maps.shape)

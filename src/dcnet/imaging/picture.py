@@ -22,6 +22,7 @@ from dcnet.joint.unmixing import unmixing_weights
 from dcnet.methods.base import Reconstruction
 from dcnet.optics.camera import Camera
 from dcnet.optics.measurement import Measurement
+from dcnet.storage import array_digest
 from dcnet.uncertainty.posterior import Posterior
 from dcnet.uncertainty.quantity import Quantity
 
@@ -50,7 +51,7 @@ class Turn:
         return torch.rot90(turned, -self.rotate // 90, (-2, -1))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Picture:
     """A scene, in the readings' units or, with a known detector, in photons.
 
@@ -101,7 +102,8 @@ class Picture:
             whole = tiled(images * torch.as_tensor(scale).float(), description.blocks)
             return turn(whole.squeeze((0, 1)))
 
-        posterior = Posterior.of(result, calibrated, description.blocks)
+        run = array_digest(description.recording.values)
+        posterior = Posterior.of(result, calibrated, description.blocks, run)
         brightest = int(intensity.argmax())
         white = result.intensity.flatten()[brightest].clamp(min=1e-30)
         noise = measured.pixel_noise()
@@ -119,6 +121,9 @@ class Picture:
             posterior,
         )
 
+    def __repr__(self) -> str:
+        return "\n  ".join([f"Picture of shape {self.image.shape}", *self.notes])
+
     def reflectance(self, target: "Picture") -> "Picture":
         """This picture over that of a white `target`, taken with the same camera and settings."""
         lamp = self.calibrated.lamp / target.calibrated.lamp
@@ -133,7 +138,7 @@ class Picture:
             std=white.divide_std(self.image, self.std),
             zero_filled=white.divide(self.zero_filled),
             intensity=np.ones_like(self.intensity),
-            band_noise=self.band_noise / white.levels,
+            band_noise=np.where(white.lit.any((-2, -1)), self.band_noise / white.levels, np.inf),
             white=target,
         )
 
@@ -149,7 +154,10 @@ class Picture:
             if isinstance(spectra, int | np.integer)
             else self._in_bands(spectra)
         )
-        materials = Materials.of(self.image, self.band_noise, known, names, self._std_of_mixtures)
+        lit = White(self.white.image, self.white.std).lit if self.white else None
+        materials = Materials.of(
+            self.image, self.band_noise, known, names, self._std_of_mixtures, lit
+        )
         return replace(self, materials=materials)
 
     def _in_bands(self, spectra: str | Path | np.ndarray) -> tuple[np.ndarray, list[str] | None]:
@@ -253,6 +261,11 @@ class Picture:
         return self.materials.std if self.materials else None
 
     @property
+    def white_repairs(self) -> list[Repair]:
+        """What was mended in the white target's run."""
+        return self.white.repairs if self.white else []
+
+    @property
     def is_reflectance(self) -> bool:
         return self.white is not None
 
@@ -343,7 +356,7 @@ class Picture:
             + f" in {self.band_unit}" * (self.band_unit != "nm"),
             "bench": ", ".join(f"{name} {value}" for name, value in bench.items()),
             "repairs": " ".join(repair.note for repair in self.repairs),
-            "white run": " ".join(r.note for r in self.white.repairs) if self.white else "",
+            "white run": " ".join(repair.note for repair in self.white_repairs),
             "units": self.units,
             "materials": ", ".join(self.materials.names) if self.materials else "",
             "intensity": f"{self.intensity.max():.4g} for a white pixel"

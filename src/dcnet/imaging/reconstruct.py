@@ -135,10 +135,11 @@ def reconstruct(
     recording = clearest(recordings[:1] if trace else recordings)
     runs = [describe(recording, given, frames, halves=halves, inverted=inverted, **told)]
     if combine:
-        each_run = []
+        # One dim run can look like another camera's. `averaged` holds it against the others.
+        each_run, unchecked = [], told | {"check": False}
         for number, each in enumerate(recordings, 1):
             with _within(f"run {number}"):
-                each_run.append(_under_camera_of(runs[0], each, recording, frames, told))
+                each_run.append(_under_camera_of(runs[0], each, recording, frames, unchecked))
         runs = [end_to_end(runs[0], each_run)]
     if white is not None:
         with _within("the white run"):

@@ -42,10 +42,19 @@ class RegionValues(Quantity):
     def total_std(self) -> np.ndarray:
         return self.std * self.area
 
+    @property
+    def totals(self) -> "RegionValues":
+        """`total`, with its errors, to calculate with. Its `.mean` is `total`."""
+        return RegionValues(self * self.area, self.regions)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
     def __getitem__(self, index: Any) -> Quantity:
-        """A region by its name, or any index that NumPy takes."""
-        if not isinstance(index, str):
+        """Any index that NumPy takes. Its last part may be a region's name."""
+        *leading, name = index if isinstance(index, tuple) and index else [index]
+        if not isinstance(name, str):
             return super().__getitem__(index)
-        if index not in self.names:
-            raise DcnetError(f"There is no region {index!r}. Choose {', '.join(self.names)}.")
-        return super().__getitem__((..., self.names.index(index)))
+        if name not in self:
+            raise DcnetError(f"There is no region {name!r}. Choose {', '.join(self.names)}.")
+        return super().__getitem__((..., self.names.index(name)))[tuple(leading)]

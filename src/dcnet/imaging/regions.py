@@ -37,6 +37,8 @@ class Regions:
             named = _read(Path(given).expanduser(), shape)
         elif isinstance(given, Mapping):
             named = [(str(name), _checked(m, shape, repr(name))) for name, m in given.items()]
+        elif isinstance(given, list) and all(isinstance(each, str | Path) for each in given):
+            named = [each for file in given for each in _read(Path(file).expanduser(), shape)]
         else:
             named = _split(given, shape, "the array")
         _check_count(len(named), shape)
@@ -48,7 +50,10 @@ class Regions:
                 raise DcnetError(f"The region {name!r} is empty: it has no pixel of the picture.")
             seen[name] += 1
             names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-        return cls(names, np.stack([weights for _, weights in named]).astype(float))
+        weights = np.stack([each for _, each in named]).astype(float)
+        # A mask of 0 and 255 is still a mask.
+        is_whole = ~(weights % 1).any((1, 2), keepdims=True)
+        return cls(names, weights / np.where(is_whole, weights.max((1, 2), keepdims=True), 1))
 
 
 def _most(shape: Shape) -> int:
@@ -106,7 +111,7 @@ def _read(path: Path, shape: Shape) -> _Named:
     if path.is_dir():
         files = images.files_of(path)
         _check_count(len(files), shape)
-        return [(file.stem, _as_weights(_pages(file, shape)).squeeze()) for file in files]
+        return [(file.stem, _in_grey(_pages(file, shape)).squeeze()) for file in files]
     if suffix in images.SUFFIXES:
         return _of_picture(path, shape)
     if suffix not in arrays.SUFFIXES:
@@ -126,11 +131,23 @@ def _of_picture(path: Path, shape: Shape) -> _Named:
     """A page for each mask, or one page with a grey level or a colour for each region."""
     pages = _pages(path, shape)
     if len(pages) > 1:
-        return _split(_as_weights(pages), shape, str(path))
-    if pages.ndim == 3:
-        return _split(pages[0], shape, str(path))
-    colours = _split(pages[0] @ [1 << 16, 1 << 8, 1], shape, str(path))
-    return [(f"#{int(colour):06x}", mask) for colour, mask in colours]
+        return _split(_in_grey(pages), shape, str(path))
+    labels = pages[0] if pages.ndim == 3 else pages[0] @ [1 << 16, 1 << 8, 1]
+    named = _split(labels, shape, str(path))
+    # Smoothing an edge leaves many shades, each in lone pixels that touch another shade.
+    fringes = [m for _, m in named if not _beside(m)[m].any() and _beside(labels > 0)[m].all()]
+    if len(fringes) > max(2, len(named) / 3):
+        raise DcnetError(
+            f"The edges in {path} are smoothed, so its {len(named)} shades are no labels. "
+            "Draw it without anti-aliasing, or put it in a folder to use it as weights."
+        )
+    return named if pages.ndim == 3 else [(f"#{int(code):06x}", mask) for code, mask in named]
+
+
+def _beside(mask: np.ndarray) -> np.ndarray:
+    """The pixels that share a side with one of `mask`."""
+    padded = np.pad(mask, 1)
+    return padded[:-2, 1:-1] | padded[2:, 1:-1] | padded[1:-1, :-2] | padded[1:-1, 2:]
 
 
 def _pages(path: Path, shape: Shape) -> np.ndarray:
@@ -151,9 +168,6 @@ def _pages(path: Path, shape: Shape) -> np.ndarray:
         return np.stack(pages)
 
 
-def _as_weights(pages: np.ndarray) -> np.ndarray:
-    """Masks (pages, h, w) whose brightest pixel weighs 1, as white does in ImageJ's masks."""
+def _in_grey(pages: np.ndarray) -> np.ndarray:
     grey = pages.max(-1) if pages.ndim == 4 else pages
-    if grey.dtype.kind == "f":
-        return _checked(grey, grey.shape[1:], "the pictures")
-    return grey / grey.max((1, 2), keepdims=True).clip(min=1)
+    return _checked(grey, grey.shape[1:], "the pictures")

@@ -13,10 +13,15 @@ from dcnet.calibration.calibrate import Calibrated
 from dcnet.describing.describe import Description
 from dcnet.errors import DcnetError
 from dcnet.readers.recording import Recording, mean_of_repeats
+from dcnet.storage import array_digest
 
 # Runs show different scenes if they differ by this many times their noise's variance, and by this
 # share of the variance of the scene's detail.
 _OF_NOISE, _OF_DETAIL = 1.5, 0.03
+# The factor by which the noise may pass what was guessed from a run without a stated detector.
+_WORST_GUESS = 2.0
+# A run with less than this share of the brightest one's light is no repeat of it.
+_DARK = 0.05
 
 
 def clearest(recordings: list[Recording]) -> Recording:
@@ -34,6 +39,7 @@ def clearest(recordings: list[Recording]) -> Recording:
 def end_to_end(camera_of: Description, runs: list[Description]) -> Description:
     """The runs as the frames of one, under the camera that was found in `camera_of`."""
     first, recordings = runs[0].recording, [run.recording for run in runs]
+    seen: dict[str, int] = {}
     for number, run in enumerate(runs, 1):
         if run.camera.patterns.key != camera_of.camera.patterns.key:
             raise DcnetError(f"Run {number} has other patterns than the first, or another order.")
@@ -41,6 +47,9 @@ def end_to_end(camera_of: Description, runs: list[Description]) -> Description:
             raise DcnetError(f"Run {number} has another number of frames than the first.")
         if run.recording.passes != first.passes:
             raise DcnetError(f"Run {number} has another number of passes than the first.")
+        if (content := array_digest(run.recording.values)) in seen:
+            raise DcnetError(f"Run {number} is a copy of run {seen[content]}, not a repeat.")
+        seen[content] = number
     monitors = [each.monitor for each in recordings if each.monitor is not None]
     variances = [each.variance for each in recordings if each.variance is not None]
     joined = replace(
@@ -71,16 +80,20 @@ def averaged(calibrated: Calibrated, count: int, check: bool) -> Calibrated:
     )
     flat = runs.patterns.forward(torch.ones(runs.patterns.shape, dtype=torch.float64))
     detail = (mean - (mean @ flat / (flat @ flat).clamp(min=1e-30))[..., None] * flat).square()
-    misfit = (scatter - expected) / detail.where(light > 0, 0).sum()
-    differs = (scatter > _OF_NOISE * expected) & (misfit > _OF_DETAIL) | (gains.flatten() <= 0)
-    if check and differs.any():
+    usual = 1 if calibrated.in_photons else _WORST_GUESS
+    is_dark = gains.flatten() < _DARK * gains.max()
+    misfit = (scatter - _OF_NOISE * usual * expected) / detail.where(light > 0, 0).sum()
+    if check and (misfit.max() > _OF_DETAIL or is_dark.any()):
+        worst = int(is_dark.int().argmax() if is_dark.any() else misfit.argmax())
+        which = f"Run {worst + 1} differs from the others" if count > 2 else "The runs differ"
         raise DcnetError(
-            f"Run {int((misfit * differs).argmax()) + 1} differs from the others by more than "
-            "noise. Did the scene move or change? Leave that run out, or give check=false."
+            f"{which} by more than noise. Did the scene move or change, or was it dark? "
+            "Leave such a run out, or give check=false."
         )
-    # What else changes from run to run counts as noise, if it clearly shows.
+    # The scatter shows the noise better than any guess, and any excess over a stated one.
     excess, freedom = float(scatter.sum() / expected.sum()), float(usable.sum()) * (1 - 1 / count)
-    noise *= excess if np.inf > excess > 1 + 4 * (2 / freedom) ** 0.5 else 1
+    if 0 < excess < np.inf and (not calibrated.in_photons or excess > 1 + 4 * (2 / freedom) ** 0.5):
+        noise *= excess
     measured = replace(runs.map(lambda t: t.mean(0)), values=mean.float(), variance=noise.float())
     doubt = calibrated.doubt.of_mean(count)
     return replace(calibrated, measurement=measured, doubt=doubt, runs=count)

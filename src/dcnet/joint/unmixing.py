@@ -1,7 +1,7 @@
 """Explains each pixel's spectrum as a non-negative mixture of a few spectra.
 
 Pixels are (bands, N), spectra (K, bands) and abundances (K, N), so that pixels ≈ spectraᵀ
-abundances. Every fit weighs each band by one over its `noise` (bands,).
+abundances. Every fit weighs each band by one over its `noise` (bands,), which may be infinite.
 """
 
 import numpy as np
@@ -71,6 +71,21 @@ def abundance_maps(images: np.ndarray, spectra: np.ndarray, noise: np.ndarray) -
     return amounts.reshape(shape)
 
 
+def with_unlit_predicted(
+    images: np.ndarray, lit: np.ndarray, spectra: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """Images (bands, ..., h, w), with what is not `lit` (bands, h, w) fitted from the rest."""
+    images, noise = images.copy(), _floored(noise)
+    pixels, patterns = images.reshape(len(images), -1, lit[0].size), lit.reshape(len(lit), -1).T
+    kinds, kind_of = np.unique(patterns, axis=0, return_inverse=True)
+    for number, known in enumerate(kinds):
+        fitting = np.linalg.pinv((spectra * known / noise).T, _LEAST_INDEPENDENCE) / noise
+        these = pixels[..., kind_of == number]
+        these[~known] = np.tensordot(spectra.T[~known], np.tensordot(fitting, these, 1), 1)
+        pixels[..., kind_of == number] = these
+    return images
+
+
 def purest_pixels(
     pixels: np.ndarray, count: int, noise: np.ndarray, dimmest: float = _DIMMEST
 ) -> list[int]:
@@ -107,7 +122,7 @@ def find_materials(pixels: np.ndarray, count: int, noise: np.ndarray) -> np.ndar
     for _ in range(_ROUNDS):
         _improve(spectra, amounts, weighted.T)
         _improve(amounts, spectra, weighted)
-    spectra = spectra * noise
+    spectra = spectra * np.nan_to_num(noise, posinf=0)
     spectra /= spectra.sum(1, keepdims=True).clip(min=1e-300)
     return spectra[spectra.argmax(1).argsort()]
 
@@ -121,4 +136,5 @@ def _improve(factor: np.ndarray, other: np.ndarray, product: np.ndarray) -> None
 
 def _floored(noise: np.ndarray) -> np.ndarray:
     """A band with no light has no noise either, and must not outweigh all the others."""
-    return noise.clip(min=noise.mean() / 10) if noise.any() else np.ones_like(noise)
+    typical = noise.mean(where=np.isfinite(noise))
+    return noise.clip(min=typical / 10 if typical else 1)

@@ -18,7 +18,7 @@ from dcnet.scoring.metrics import Z90
 from dcnet.uncertainty.quantity import Quantity
 
 _NUMBERS = ("mean", "total", "difference", "ratio")
-_MOST_DRAWN, _LONGEST_NAME, _INCHES = 20, 18, 3.6
+_MOST_DRAWN, _LONGEST_NAME, _INCHES = 10, 18, 3.6
 
 
 def regions_table(picture: Picture, found: RegionValues) -> str:
@@ -69,7 +69,7 @@ def regions_figure(picture: Picture, found: RegionValues) -> bytes:
     if picture.materials and found.materials:
         amounts = found.materials.reshape(frames, -1, len(found.names))[..., : len(names)]
         charts.append(("abundances", "", picture.materials.names, amounts.sum(0) / frames))
-    charts = charts or [("means", "", [""], means[0])]
+    charts = charts or [("means", "", ["regions"], means[0])]
 
     figure = Figure(figsize=(_INCHES * (1.5 + len(charts)), _INCHES))
     grid = {"left": 0.01, "right": 1 - 0.45 / (1.5 + len(charts)), "bottom": 0.15, "wspace": 0.3}
@@ -77,7 +77,7 @@ def regions_figure(picture: Picture, found: RegionValues) -> bytes:
     outlines = _draw_outlines(first, picture, found.regions.weights[: len(names)])
     for axes, (title, axis, places, values) in zip(others, charts, strict=True):
         _draw_values(axes, places, values)
-        unit = "" if title == "abundances" else f"mean ({picture.units})"
+        unit = "mean abundance" if title == "abundances" else f"mean (units: {picture.units})"
         axes.set(xlabel=axis, ylabel=unit)
         axes.set_title(f"{title}, with 90% intervals", size=10)
     shown = f"first {len(names)} regions" if len(names) < len(found.names) else None
@@ -85,10 +85,6 @@ def regions_figure(picture: Picture, found: RegionValues) -> bytes:
     for label, name in zip(legend.get_texts(), names, strict=True):
         label.set_text(name)  # The legend itself would pass over a name that starts with _.
     return png(figure)
-
-
-def _style(number: int) -> dict:
-    return {"color": f"C{number % 10}", "linestyle": "-" if number < 10 else "--"}
 
 
 def _draw_outlines(axes: Axes, picture: Picture, weights: np.ndarray) -> list:
@@ -101,7 +97,7 @@ def _draw_outlines(axes: Axes, picture: Picture, weights: np.ndarray) -> list:
         for axis, step in enumerate([(0, 1), (1, 0)]):
             starts = np.argwhere(np.diff(inside, axis=axis)) - 0.5 - step
             edges.append(np.stack([starts, starts + step, starts * np.nan], 1).reshape(-1, 2))
-        lines += axes.plot(*np.concatenate(edges).T[::-1], linewidth=1.5, **_style(number))
+        lines += axes.plot(*np.concatenate(edges).T[::-1], linewidth=1.5, color=f"C{number}")
     return lines
 
 
@@ -109,11 +105,12 @@ def _draw_values(axes: Axes, places: np.ndarray | list[str], values: Quantity) -
     """`values` (places, K) as curves or, where the places are names, as points."""
     count = values.mean.shape[1]
     for number, (mean, reach) in enumerate(zip(values.mean.T, Z90 * values.std.T, strict=True)):
-        colour = _style(number)["color"]
+        colour = f"C{number}"
         if isinstance(places, list):
             beside = np.arange(len(places)) + 0.7 * ((number + 0.5) / count - 0.5)
             axes.errorbar(beside, mean, reach, fmt="o", color=colour, capsize=3, markersize=4)
             axes.set_xticks(range(len(places)), places, size=8)
+            axes.set_xlim(-0.5, len(places) - 0.5)
         else:
-            axes.plot(places, mean, linewidth=1.2, **_style(number))
+            axes.plot(places, mean, linewidth=1.2, color=colour)
             axes.fill_between(places, mean - reach, mean + reach, color=colour, alpha=0.25, lw=0)

@@ -5,6 +5,7 @@ method's standard deviation says how large its errors are at each pixel, and so 
 and the patterns say how the errors of different pixels go together.
 """
 
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -92,6 +93,11 @@ class ErrorField:
     def _fitted(self, measured: Measurement, scenes: Tensor) -> tuple[Tensor, Tensor]:
         grey = scenes.mean((1, 2), keepdim=True).expand_as(scenes)
         centred, noise = measured.residual(grey), self.noise(measured)[:, None, None]
+        # Weighing readings by their own counts would favour the low ones.
+        smooth = (noise[:, 0] * self.profile.like(noise)).where(
+            measured.variance.isfinite(), torch.inf
+        )
+        measured = replace(measured, variance=smooth)
         power = scenes.var((1, 2), keepdim=True) / self.spectrum.mean()
 
         def at_level(squares: np.ndarray, power: Tensor) -> Tensor:

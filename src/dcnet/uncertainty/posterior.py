@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,11 +21,12 @@ from dcnet.optics.measurement import Measurement
 from dcnet.runtime import chunks, seeded
 from dcnet.storage import array_digest
 from dcnet.uncertainty.error_field import Errors, errors_of, field_of
-from dcnet.uncertainty.quantity import Quantity
+from dcnet.uncertainty.quantity import Quantity, Source
 from dcnet.uncertainty.sums import weighted_sums
 
 # The numbers that describe the errors of all sums: some hundreds for each.
 _MOST_ERRORS = 1 << 26
+_REGION_COLUMNS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Posterior:
     Attributes:
         picture: the method's, (..., h, w).
         doubt: what the fit of the bench leaves open.
+        run: a name for the recording, so that its noise is never taken for another's.
     """
 
     measured: Measurement
@@ -41,14 +44,15 @@ class Posterior:
     doubt: Doubt
     blocks: Shape
     unit: float
+    run: str = ""
 
     @classmethod
     def of(
-        cls, result: Reconstruction, calibrated: Calibrated, blocks: Shape = (1, 1)
+        cls, result: Reconstruction, calibrated: Calibrated, blocks: Shape = (1, 1), run: str = ""
     ) -> "Posterior":
         """From a method's result on the calibrated measurement."""
         measured = calibrated.measurement
-        return cls(measured, Estimate.of(result), calibrated.doubt, blocks, calibrated.unit)
+        return cls(measured, Estimate.of(result), calibrated.doubt, blocks, calibrated.unit, run)
 
     @cached_property
     def _errors(self) -> Errors:
@@ -83,22 +87,24 @@ class Posterior:
                 f"{len(weights)} regions in {layers} bands and frames are too many for one call. "
                 "Measure fewer at a time, or use fewer bands."
             )
-        run = array_digest(self.measured.values)
-        basis = array_digest(weights, mean)
-        total = Quantity(np.zeros((len(mean) // count, bands, len(weights))))
+        basis, shape = array_digest(weights, mean), (len(mean) // count, bands, len(weights))
+        total, errors = torch.zeros(shape, dtype=torch.float64), dict[Source, Any]()
         for block, own in enumerate(untiled(weights[None], self.blocks)):
             if not own.any():
                 continue
             part = slice(block, None, count)
             scenes, variances = (t[part].flatten(0, 1) for t in (mean, variance))
             found = weighted_sums(self.measured[part].flattened(), scenes, variances, own)
-            errors = {
-                (f"noise of {run} {block}", basis): _block_diagonal(found.noise),
-                (f"bench of {run} {block}", basis): _block_diagonal(self.doubt.sums(own, part)),
+            total += found.values.view(shape)
+            errors |= {
+                (f"noise of {self.run} {block}", basis): _block_diagonal(found.noise),
+                (f"bench of {self.run} {block}", basis): _block_diagonal(
+                    self.doubt.sums(own, part)
+                ),
                 (f"unseen in {own.shape[1:]} {block}", ""): found.unseen.flatten(0, 1).numpy(),
+                (f"edges in {block}", ""): _by_region(found.edge, own),
             }
-            total += Quantity(found.values.view(total.mean.shape), errors)
-        return total * self.unit
+        return Quantity(total, errors) * self.unit
 
     def samples(self, count: int, seed: int) -> Tensor:
         """Scenes (count, frames, bands, H, W) that the readings allow."""
@@ -109,7 +115,7 @@ class Posterior:
         # Bands and frames share their errors where they look alike. Blocks share none.
         size = power.sqrt() * field.detail(scenes).sign()
         # Another run must get other noise from the same seed.
-        generator = seeded("samples", seed, array_digest(self.measured.values))
+        generator = seeded("samples", seed, self.run)
         found = torch.empty(count, *mean.shape)
         for draws in (found[part] for part in chunks(count, (len(scenes), scenes[0].numel()))):
             white = torch.randn(len(draws), 1, blocks, 1, *scenes.shape[1:], generator=generator)
@@ -118,6 +124,13 @@ class Posterior:
             draws.copy_(errors.view_as(draws) + mean)
             self.doubt.add_draws(draws, generator)
         return tiled(found.flatten(0, 1), self.blocks).unflatten(0, (count, -1)) * self.unit
+
+
+def _by_region(errors: Tensor, weights: Tensor) -> sparse.csr_array:
+    """`errors` (n, K) as a column for each region, which is the same in any list of regions."""
+    columns = [int(array_digest(region), 16) % _REGION_COLUMNS for region in weights]
+    rows = (errors.flatten().numpy(), np.tile(columns, len(errors)), np.arange(errors.numel() + 1))
+    return sparse.csr_array(rows, (errors.numel(), _REGION_COLUMNS))
 
 
 def _block_diagonal(blocks: Tensor) -> sparse.bsr_array | np.ndarray:

@@ -1,8 +1,8 @@
 """Numbers that carry their errors through arithmetic."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from dcnet.errors import DcnetError
 # What is uncertain, such as one run's noise, and how the columns of its matrix were chosen.
 Source = tuple[str, str]
 
-# A quotient has no interval once its divisor is within so many standard deviations of zero.
+# Quotients, powers and logarithms are far from linear within so many standard deviations of zero.
 _CLEAR_OF_ZERO = 3.0
 
 
@@ -75,15 +75,28 @@ class Quantity:
         if not self.mean.ndim:
             # Two digits of the error, and the value to the same place.
             digits = 1 - math.floor(math.log10(self.std)) if 0 < self.std < math.inf else 6
-            return " ± ".join(f"{x.round(digits):.10g}" for x in (self.mean, self.std))
+            style = f".{digits}f" if 0 <= digits < 8 else ".10g"
+            return " ± ".join(f"{x.round(digits):{style}}" for x in (self.mean, self.std))
         return " ± ".join(np.array2string(x, precision=4) for x in (self.mean, self.std))
+
+    def __len__(self) -> int:
+        return len(self.mean)
+
+    def __iter__(self) -> Iterator["Quantity"]:
+        return (self[place] for place in range(len(self)))
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise DcnetError("NumPy would drop the errors. Use this quantity's methods, or its .mean.")
+
+    def __format__(self, style: str) -> str:
+        return f"{self.mean:{style}} ± {self.std:{style}}" if style else repr(self)
 
     def __getitem__(self, index: Any) -> "Quantity":
         return self._taken(self._places[index])
 
-    def reshape(self, *shape: int) -> "Quantity":
+    def reshape(self, *shape: Any) -> "Quantity":
         """The same values in another shape."""
-        return Quantity(self.mean.reshape(shape), self.errors)
+        return Quantity(self.mean.reshape(*shape), self.errors)
 
     def sum(self, axis: int | tuple[int, ...] | None = None) -> "Quantity":
         """The sum along `axis`; by default, of all the values."""
@@ -115,9 +128,18 @@ class Quantity:
     def __truediv__(self, other: Any) -> "Quantity":
         """The quotient to first order, and NaN where the divisor could be zero."""
         other = _as_quantity(other)
-        divisor = np.where(abs(other.mean) > _CLEAR_OF_ZERO * other.std, other.mean, np.nan)
+        divisor = other._clear_of_zero
         quotient = self.mean / divisor
         return _linear(quotient, (self, 1 / divisor), (other, -quotient / divisor))
+
+    def __pow__(self, power: float) -> "Quantity":
+        base = self._clear_of_zero
+        return _linear(base**power, (self, power * base ** (power - 1)))
+
+    def log(self) -> "Quantity":
+        """The natural logarithm to first order, and NaN where the value could be zero or less."""
+        value = np.where(self.mean > 0, self._clear_of_zero, np.nan)
+        return _linear(np.log(value), (self, 1 / value))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -129,6 +151,10 @@ class Quantity:
 
     def __rtruediv__(self, other: Any) -> "Quantity":
         return _as_quantity(other) / self
+
+    @property
+    def _clear_of_zero(self) -> np.ndarray:
+        return np.where(abs(self.mean) > _CLEAR_OF_ZERO * self.std, self.mean, np.nan)
 
     @property
     def _places(self) -> np.ndarray:
@@ -152,7 +178,7 @@ def _linear(mean: np.ndarray, *terms: tuple[Quantity, ArrayLike]) -> Quantity:
             errors[source] = slopes @ rows + errors.get(source, 0)
     if len({what for what, _ in errors}) < len(errors):
         raise DcnetError(
-            "These numbers come from the same readings, so their errors are related. "
-            "Measure all their regions in one call of measure()."
+            "These numbers come from the same readings, so their errors are related. Take them "
+            "from one picture, and measure all their regions in one call."
         )
     return Quantity(mean, errors)

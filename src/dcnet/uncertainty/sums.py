@@ -6,6 +6,10 @@ Let Pᵀa be the part of w that the patterns measure, and u = w - Pᵀa the rest
     ⟨w, f*⟩ + ⟨a, m - P f*⟩ = ⟨w, f⟩ + ⟨a, noise⟩ + ⟨u, f* - f⟩.
 
 The first error is known exactly, whatever the scene. Only the second rests on the picture.
+
+People draw regions along the edges of things, so the scene may well step along the outline of w,
+more sharply than any picture shows. That gives another account of ⟨u, f⟩: the step's own, with its
+height fitted to the readings. The two count equally, and half their gap is one more error.
 """
 
 from dataclasses import dataclass
@@ -33,15 +37,17 @@ class Sums:
         values: (n, K).
         noise: (n, K, K). Each image has variables of its own.
         unseen: (n, K, variables). All pictures of one size share these variables.
+        edge: (n, K). All pictures share one variable for each region.
     """
 
     values: Tensor
     noise: Tensor
     unseen: Tensor
+    edge: Tensor
 
     @property
     def std(self) -> Tensor:
-        return (self.noise.square().sum(2) + self.unseen.square().sum(2)).sqrt()
+        return torch.cat([self.noise, self.unseen, self.edge[..., None]], 2).norm(dim=2)
 
 
 def weighted_sums(measured: Measurement, scenes: Tensor, variance: Tensor, weights: Tensor) -> Sums:
@@ -61,15 +67,17 @@ def weighted_sums(measured: Measurement, scenes: Tensor, variance: Tensor, weigh
     kinds, kind_of = kinds.to(torch.int8).unique(dim=0, return_inverse=True)
 
     found = Sums(
-        *(torch.empty(len(scenes), count, *n).double() for n in ((), (count,), (_PERIOD**2,)))
+        *(torch.empty(len(scenes), count, *n).double() for n in ((), (count,), (_PERIOD**2,), ()))
     )
     for number, kind in enumerate(kinds.double()):
-        reading, rest = _split(field, weights.double(), 2 ** kind[0] / kind[1:])
+        reading, rest, step = _split(field, weights.double(), 2 ** kind[0] / kind[1:])
         images = (kind_of == number).nonzero()[:, 0]
         for part in (images[p] for p in chunks(len(images), (count, len(field.patterns)))):
             own = measured[part]
-            found.values[part] = own.where_usable(own.values).double() @ reading.T
-            found.values[part] += scenes[part].flatten(1).double() @ rest.flatten(1).T
+            values = own.where_usable(own.values).double()
+            pictured = scenes[part].flatten(1).double() @ rest.flatten(1).T
+            found.edge[part] = (values @ step.T - pictured) / 2
+            found.values[part] = values @ reading.T + pictured + found.edge[part]
             noisy = reading * own.where_usable(own.variance).sqrt()[:, None]
             sizes, directions = torch.linalg.eigh(noisy @ noisy.mT)
             found.noise[part] = directions * sizes.clamp(min=0).sqrt()[:, None]
@@ -79,14 +87,22 @@ def weighted_sums(measured: Measurement, scenes: Tensor, variance: Tensor, weigh
     return found
 
 
-def _split(field: ErrorField, weights: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """a (K, M) and u (K, h, w), as the exact stage would choose them under `noise` (M,)."""
-    reading = []
-    for part in chunks(len(weights), field.patterns.shape):
-        target = field.patterns.forward(field.coloured(weights[part], 2))
-        variance = (noise * field.profile.value).expand_as(target)
-        reading.append(field.prior.solve(target, variance, False, 1e-6))
-    return torch.cat(reading), weights - field.patterns.adjoint(torch.cat(reading))
+def _split(field: ErrorField, weights: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """a (K, M) and u (K, h, w), as the exact stage would choose them under `noise` (M,).
+
+    The third (K, M) takes the readings to ⟨u, c w⟩, for the likeliest height c of a step.
+    """
+    patterns = field.patterns
+
+    def solved(targets: Tensor, tolerance: float) -> Tensor:
+        variance = (noise * field.profile.value).expand_as(targets)
+        return field.prior.solve(targets, variance, False, tolerance)
+
+    reading = solved(patterns.forward(field.coloured(weights, 2)), 1e-6)
+    rest, seen = weights - patterns.adjoint(reading), patterns.forward(weights)
+    height = solved(seen, 1e-4)
+    share = (rest * weights).sum((1, 2)) / (height * seen).sum(1).clamp(min=1e-300)
+    return reading, rest, height * share[:, None]
 
 
 def _unseen(spread: Tensor, power: Tensor, detail: Tensor) -> Tensor:
