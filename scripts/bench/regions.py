@@ -11,7 +11,8 @@ import argparse
 import random
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def camera_of(kind: str) -> dcnet.Camera:
     return dcnet.Camera(SIDE, "zigzag", 256, readings=kind)
 
 
-@cache
+@lru_cache(maxsize=1)
 def masks_of(camera: dcnet.Camera) -> np.ndarray:
     return camera.masks()
 
@@ -124,24 +125,29 @@ def scene_rows(runs: int) -> Iterator[str]:
 
 
 def run_rows(runs: int) -> Iterator[str]:
-    yield f"masks: two runs of a photograph that differ at the 5% level, at α = {LEVELS}"
-    for masks in ("pairs", "plus", "random", "planned"):
-        shares, changed = [], []
-        for alpha in LEVELS:
-            chances = []
-            for _ in range(runs):
-                centre, scene = place(), alpha * photo()
-                regions, later = squares(centre), scene + faint_spot(scene, centre, 8)
-                first, second, third = (
-                    picture_of(each, camera_of(masks)).measure(regions)
-                    for each in (scene, scene, later)
-                )
-                chances.append((first - second).p_value)
-                change = third - first
-                changed.append((change.mean - means(later - scene, regions)) / change.std)
-            shares.append(np.mean(np.array(chances) < 0.05))
-        listed = " ".join(f"{share:.1%}" for share in shares)
-        yield f"{masks}: {listed}; all {np.mean(shares):.1%}; a real change {verdict(changed)}"
+    yield f"masks, gain: two runs of a photograph that differ at the 5% level, at α = {LEVELS}"
+    for masks, gain in product(("pairs", "plus", "random", "planned"), (1, None)):
+        camera, chances = camera_of(masks).changed(gain=gain), np.zeros((len(LEVELS), runs, 4))
+        for level, run in np.ndindex(chances.shape[:2]):
+            scene, regions = LEVELS[level] * photo(), squares(place())
+            first, second = (picture_of(scene, camera).measure(regions) for _ in range(2))
+            chances[level, run] = (first - second).p_value
+        listed = " ".join(f"{share:.1%}" for share in (chances < 0.05).mean((1, 2)))
+        yield f"{masks}, {gain}: {listed}; all {np.mean(chances < 0.05):.1%}"
+
+
+def outline_rows(runs: int) -> Iterator[str]:
+    yield f"masks: a sharp disc on a photograph, exactly outlined; its appearing; at α = {LEVELS}"
+    for masks in ("pairs", "random"):
+        camera, errors = camera_of(masks).changed(gain=1), np.zeros((2, len(LEVELS), runs))
+        for level, run in np.ndindex(errors.shape[1:]):
+            disc, before = spot(place(), rng.uniform(2, 6)) > np.exp(-0.5), photo() / 2
+            scenes = LEVELS[level] * np.stack([before, before + rng.uniform(0.1, 0.5) * disc])
+            first, second = (picture_of(scene, camera).measure(disc)[0] for scene in scenes)
+            truth = scenes[:, disc].mean(1)
+            misses = second - truth[1], second - first - np.ptp(truth)
+            errors[:, level, run] = [miss.mean / miss.std for miss in misses]
+        yield f"{masks}: " + "; ".join(" | ".join(map(verdict, e)) for e in errors)
 
 
 def stack_rows(runs: int) -> Iterator[str]:
@@ -273,6 +279,7 @@ SECTIONS = {
     "cost": cost_rows,
     "scenes": scene_rows,
     "runs": run_rows,
+    "outlines": outline_rows,
     "stacks": stack_rows,
     "materials": material_rows,
     "pixels": pixel_rows,
