@@ -27,6 +27,7 @@ _NEGLIGIBLE = 0.1
 # In dim light a change can do harm before it shows. So where the scene keeps jumping, up to this
 # share of the result is the frame by itself.
 _CAUTION = 0.8
+# In pixels. It takes the finest noise off a flash, and little of its peak.
 _REFIT_WIDTH = 0.6
 _PIXELS_AT_ONCE = 32 * 64 * 64
 

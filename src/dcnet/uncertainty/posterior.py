@@ -96,11 +96,10 @@ class Posterior:
             scenes, variances = (t[part].flatten(0, 1) for t in (mean, variance))
             found = weighted_sums(self.measured[part].flattened(), scenes, variances, own)
             total += found.values.view(shape)
+            of_bench = self.doubt.sums(own, part)
             errors |= {
                 (f"noise of {self.run} {block}", basis): _block_diagonal(found.noise),
-                (f"bench of {self.run} {block}", basis): _block_diagonal(
-                    self.doubt.sums(own, part)
-                ),
+                (f"bench of {self.run} {block}", basis): _block_diagonal(of_bench),
                 (f"unseen in {own.shape[1:]} {block}", ""): found.unseen.flatten(0, 1).numpy(),
                 (f"edges in {block}", ""): _by_region(found.edge, own),
             }
@@ -128,7 +127,12 @@ class Posterior:
 
 def _by_region(errors: Tensor, weights: Tensor) -> sparse.csr_array:
     """`errors` (n, K) as a column for each region, which is the same in any list of regions."""
-    columns = [int(array_digest(region), 16) % _REGION_COLUMNS for region in weights]
+    columns: list[int] = []
+    for region in weights:
+        column = int(array_digest(region), 16) % _REGION_COLUMNS
+        while column in columns and region.any():
+            column = (column + 1) % _REGION_COLUMNS
+        columns.append(column)
     rows = (errors.flatten().numpy(), np.tile(columns, len(errors)), np.arange(errors.numel() + 1))
     return sparse.csr_array(rows, (errors.numel(), _REGION_COLUMNS))
 

@@ -78,7 +78,7 @@ def weighted_sums(measured: Measurement, scenes: Tensor, variance: Tensor, weigh
             pictured = scenes[part].flatten(1).double() @ rest.flatten(1).T
             found.edge[part] = (values @ step.T - pictured) / 2
             found.values[part] = values @ reading.T + pictured + found.edge[part]
-            noisy = reading * own.where_usable(own.variance).sqrt()[:, None]
+            noisy = (reading + step / 2) * own.where_usable(own.variance).sqrt()[:, None]
             sizes, directions = torch.linalg.eigh(noisy @ noisy.mT)
             found.noise[part] = directions * sizes.clamp(min=0).sqrt()[:, None]
         spread = field.coloured(rest).float()
