@@ -221,3 +221,11 @@ def test_exchanged_halves_of_own_masks_are_named():
 def test_numbered_channels_are_no_spectral_axis(header):
     np.savetxt("run.csv", run_of(SCENE).reshape(-1, 2), "%d", ",", header=header, comments="")
     assert correlation(picture_of("run.csv").image, SCENE) > 0.99
+
+
+@pytest.mark.parametrize("seed", [128, 170, 737])
+def test_a_nearly_flat_scene_is_not_refused_for_a_rival_made_of_noise(seed):
+    camera, rng = Camera(32, "zigzag", 256), np.random.default_rng(seed)
+    lesion = 25 * np.exp(-np.square(np.indices((32, 32)).T - rng.uniform(5, 26, 2)).sum(-1) / 4.5)
+    picture = api.reconstruct(rng.poisson(np.tensordot(camera.masks(), 50 + lesion)), camera)
+    assert correlation(picture.image, lesion) > 0.7

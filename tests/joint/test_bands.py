@@ -8,6 +8,7 @@ from mixtures import cube_of, emissions, gain, measure, scene_of
 from support import BASES, camera_of, randn, relative_error, scenes
 
 from dcnet import Camera
+from dcnet.datasets import staged
 from dcnet.joint import reconstruct_jointly
 from dcnet.joint.spectra import find_spectra
 from dcnet.joint.whitened import Whitened
@@ -125,3 +126,10 @@ def test_dark_bands_stay_dark(frames, network):
     nothing = reconstruct_jointly(network, measure(0 * cube, camera, 300))
     assert scene_of(nothing).abs().max() < 1e-6
     assert nothing.std.isfinite().all()
+
+
+def test_the_spectrum_of_a_bright_rare_spot_does_not_ring():
+    cube = staged.cubes((64, 64))[2]
+    measured = measure(cube, camera_of("walsh", 1024, (64, 64)), 5)
+    spectrum = scene_of(reconstruct_jointly(MethodLoader(), measured), 5)[0, :, 49, 11]
+    assert (spectrum - cube[0, :, 49, 11])[34:].square().mean().sqrt() < 0.08

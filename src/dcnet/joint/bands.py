@@ -3,7 +3,8 @@
 All bands see the same patterns, so any mixture of their readings is a measurement of the same
 mixture of their images. The method is given the few mixtures, or components, that hold nearly all
 the signal and so are far less noisy than a band. Groups of bands give a second opinion, and what
-lies outside the components is estimated linearly and searched for spots.
+lies outside the components is estimated linearly and searched for spots. Where a spectrum is rare,
+narrow groups of bands have the last word.
 """
 
 from dataclasses import replace
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from dcnet.joint.estimates import Estimate, Reconstruct, lifted
+from dcnet.joint.rare import with_rare_spectra
 from dcnet.joint.spatial import back_projection, fit_power, signal_share
 from dcnet.joint.spectra import find_spectra, grouped
 from dcnet.joint.spots import SPOT_DOUBT, Spots
@@ -38,8 +40,9 @@ def reconstruct_bands(method: Reconstruct, measured: Measurement) -> Estimate:
         cube += _remainder(bands, spectra)
     residual = measured.where_usable(bands.measured.values - patterns.forward(cube))
     spots = Spots.find(back_projection(patterns)(residual), bands).fitted_to(residual)
+    cube = with_rare_spectra(method, cube.add_(spots), components.scene, bands)
     noise = bands.noise[:, None, None]
-    cube = cube.add_(spots).add_(bands.level[:, None, None]).mul_(noise)
+    cube = cube.add_(bands.level[:, None, None]).mul_(noise)
     if components.variance is None:
         return Estimate(cube, None)
     variance = torch.tensordot(spectra.T**2, components.variance, 1)
