@@ -76,8 +76,8 @@ def _checked(given: Any, shape: Shape, source: str) -> np.ndarray:
     _check_shape(values.shape, shape, source)
     if values.dtype.kind not in "buif" or not (np.isfinite(values) & (values >= 0)).all():
         raise DcnetError(
-            f"The regions of {source} must be finite numbers, none of them negative. "
-            "For a difference, measure two regions and subtract."
+            f"The regions of {source} must be finite numbers, with none missing and "
+            "none of them negative."
         )
     return values
 
