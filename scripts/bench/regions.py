@@ -111,13 +111,15 @@ def scene_rows(runs: int) -> Iterator[str]:
     for masks in ("pairs", "plus", "random", "planned"):
         for kind in ("photographs", "spots", "charts", "lesions"):
             errors = np.zeros((len(LEVELS), 2, runs, 4))
-            for level, known, run in np.ndindex(errors.shape[:3]):
+            for level, in_volts, run in np.ndindex(errors.shape[:3]):
                 camera, centre = camera_of(masks), place()
                 scene, regions = scene_of(kind, LEVELS[level], centre), squares(centre)
-                unit, readings = VOLTS if known else 1, counts(scene, camera)
-                camera = camera if known else camera.changed(gain=1)
+                unit, readings = VOLTS if in_volts else 1, counts(scene, camera)
+                camera = camera if in_volts else camera.changed(gain=1)
                 found = dcnet.reconstruct(unit * readings, camera, check=False).measure(regions)
-                errors[level, known, run] = (found.mean - unit * means(scene, regions)) / found.std
+                errors[level, in_volts, run] = (
+                    found.mean - unit * means(scene, regions)
+                ) / found.std
             by_level, by_units = (
                 " | ".join(map(verdict, e)) for e in (errors, errors.swapaxes(0, 1))
             )

@@ -21,7 +21,9 @@ class Doubt:
     bands: int
     changes: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
-    def _on_grid(self, shape: torch.Size) -> dict[int, tuple[Tensor, Tensor]]:
+    def _on_grid(
+        self, shape: torch.Size, only: range | None = None
+    ) -> dict[int, tuple[Tensor, Tensor]]:
         """On a finer grid, the light of a pixel is divided among its parts."""
         return {
             frame: (
@@ -29,6 +31,7 @@ class Doubt:
                 shares,
             )
             for frame, (images, shares) in self.changes.items()
+            if only is None or frame in only
         }
 
     def added_to(self, variance: Tensor) -> Tensor:
@@ -41,11 +44,12 @@ class Doubt:
     def sums(self, weights: Tensor, frames: slice) -> Tensor:
         """The changes (`frames`, bands · K, J) to the sums under `weights` (K, h, w)."""
         most = max((len(images) for images, _ in self.changes.values()), default=0)
-        found = weights.new_zeros(self.frames, self.bands, len(weights), most)
-        for frame, (images, shares) in self._on_grid(weights.shape[-2:]).items():
+        wanted = range(self.frames)[frames]
+        found = weights.new_zeros(len(wanted), self.bands, len(weights), most)
+        for frame, (images, shares) in self._on_grid(weights.shape[-2:], wanted).items():
             sums = weights.flatten(1) @ images.flatten(1).T.to(weights)
-            found[frame, ..., : len(images)] = shares.T[:, None] * sums
-        return found[frames].flatten(1, 2)
+            found[wanted.index(frame), ..., : len(images)] = shares.T[:, None] * sums
+        return found.flatten(1, 2)
 
     def add_draws(self, scenes: Tensor, generator: torch.Generator) -> None:
         """Add random changes to `scenes` (n, frames, bands, h, w), in place."""

@@ -22,7 +22,6 @@ from dcnet.joint.unmixing import unmixing_weights
 from dcnet.methods.base import Reconstruction
 from dcnet.optics.camera import Camera
 from dcnet.optics.measurement import Measurement
-from dcnet.storage import array_digest
 from dcnet.uncertainty.posterior import Posterior
 from dcnet.uncertainty.quantity import Quantity
 
@@ -102,8 +101,9 @@ class Picture:
             whole = tiled(images * torch.as_tensor(scale).float(), description.blocks)
             return turn(whole.squeeze((0, 1)))
 
-        run = array_digest(description.recording.values)
-        posterior = Posterior.of(result, calibrated, description.blocks, run)
+        posterior = Posterior.of(
+            result, calibrated, description.blocks, description.recording.values
+        )
         brightest = int(intensity.argmax())
         white = result.intensity.flatten()[brightest].clamp(min=1e-30)
         noise = measured.pixel_noise()
@@ -124,6 +124,10 @@ class Picture:
     def __repr__(self) -> str:
         return "\n  ".join([f"Picture of shape {self.image.shape}", *self.notes])
 
+    @property
+    def _as_white(self) -> White:
+        return White(self.image, self.std)
+
     def reflectance(self, target: "Picture") -> "Picture":
         """This picture over that of a white `target`, taken with the same camera and settings."""
         lamp = self.calibrated.lamp / target.calibrated.lamp
@@ -131,7 +135,7 @@ class Picture:
         target = replace(
             target, image=lamp * target.image, std=lamp * target.std, posterior=posterior
         )
-        white = White(target.image, target.std)
+        white = target._as_white
         return replace(
             self,
             image=white.divide(self.image),
@@ -154,7 +158,7 @@ class Picture:
             if isinstance(spectra, int | np.integer)
             else self._in_bands(spectra)
         )
-        lit = White(self.white.image, self.white.std).lit if self.white else None
+        lit = self.white._as_white.lit if self.white else None
         materials = Materials.of(
             self.image, self.band_noise, known, names, self._std_of_mixtures, lit
         )
@@ -181,7 +185,7 @@ class Picture:
 
         if not self.white:
             return std_in(self, weights)
-        white = White(self.white.image, self.white.std)
+        white = self.white._as_white
         weights, typical = weights / white.levels, self.with_all_axes(self.image).mean((0, 2, 3))
         of_white = std_in(self.white, weights * np.maximum(typical, 1e-6))
         return np.hypot(std_in(self, weights), of_white) / white.profile
@@ -190,8 +194,8 @@ class Picture:
     def measure(self, regions: Any) -> RegionValues:
         """The mean and total of each region, with errors, for every frame, band and material.
 
-        The values come from the readings as far as those show them, so they are unbiased, and
-        differ a little from sums over `image`.
+        The values come from the readings as far as those show them, so they differ a little from
+        sums over `image`, which shrinks faint features.
 
         Args:
             regions: in this picture's own orientation. A picture (h, w) of whole-numbered labels,
@@ -214,7 +218,7 @@ class Picture:
 
     def _reflectances(self, target: "Picture", weights: np.ndarray, names: list[str]) -> Quantity:
         """The means (frames, bands, K), with NaN in a band where some of a region is unlit."""
-        white = White(target.image, target.std)
+        white = target._as_white
 
         def plain(images: np.ndarray, weights: np.ndarray) -> np.ndarray:
             by_band = images.reshape(-1, self.bands, *images.shape[-2:])
@@ -242,7 +246,7 @@ class Picture:
         drawn = self.turn(self.posterior.samples(int(count), seed)).reshape(-1, *self.image.shape)
         if not self.white:
             return drawn
-        is_lit = White(self.white.image, self.white.std).lit
+        is_lit = self.white._as_white.lit
         whites = self.white.samples(count, seed)[:, *[None] * (self.frames > 1)]
         return np.divide(drawn, whites, out=np.zeros_like(drawn), where=is_lit)
 

@@ -195,8 +195,7 @@ def _under_camera_of(
     if (other.monitor is None) != (first.monitor is None):
         raise DcnetError("Only one of the two runs has a monitor.")
     camera: Camera | CameraFacts = run.camera
-    own, usual = (np.asarray(each.stated.order) for each in (other, first))
-    if other.stated.order is not None and not np.array_equal(own, usual):
+    if other.stated.order is not None and not other.has_order_of(first):
         camera = run.camera.facts.unordered()
     found = describe(other, camera, frames, halves=run.halves, **told)
     return replace(found, recording=with_bins_of(run.recording, found.recording))

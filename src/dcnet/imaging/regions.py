@@ -135,7 +135,8 @@ def _of_picture(path: Path, shape: Shape) -> _Named:
     labels = pages[0] if pages.ndim == 3 else pages[0] @ [1 << 16, 1 << 8, 1]
     named = _split(labels, shape, str(path))
     # Smoothing an edge leaves many shades, each in lone pixels that touch another shade.
-    fringes = [m for _, m in named if not _beside(m)[m].any() and _beside(labels > 0)[m].all()]
+    touches = _beside(labels > 0)
+    fringes = [m for _, m in named if not _beside(m)[m].any() and touches[m].all()]
     if len(fringes) > max(2, len(named) / 3):
         raise DcnetError(
             f"The edges in {path} are smoothed, so its {len(named)} shades are no labels. "

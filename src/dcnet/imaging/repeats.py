@@ -28,8 +28,7 @@ def clearest(recordings: list[Recording]) -> Recording:
     """The mean of files that are laid out alike, in which the camera shows best; else the first."""
     first = recordings[0]
     if len(recordings) == 1 or any(
-        each.values.shape != first.values.shape
-        or not np.array_equal(np.asarray(each.stated.order), np.asarray(first.stated.order))
+        each.values.shape != first.values.shape or not each.has_order_of(first)
         for each in recordings
     ):
         return first

@@ -91,7 +91,7 @@ def _strongest_run(test: SpotTest, surprise: Tensor, mean: Tensor) -> Tensor:
     energy, shape = torch.zeros(()), (surprise.shape[1], surprise.shape[2])
     # Under strong light the method's own errors, not the noise, set the scale of the surprise.
     # The median of a χ² is 0.455.
-    finest = test.significance(surprise[:: -(-len(surprise) // 16)])[0]
+    finest = test.under(0, surprise[:: -(-len(surprise) // 16)])
     scale = (finest.square().median() / 0.455).clamp(min=1)
     while True:
         for part in chunks(len(surprise), shape, 1 << 16):

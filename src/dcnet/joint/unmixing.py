@@ -61,13 +61,12 @@ def abundance_maps(images: np.ndarray, spectra: np.ndarray, noise: np.ndarray) -
     pixels, shape = images.reshape(len(images), -1), (len(spectra), *images.shape[1:])
     free = unmixing_weights(spectra, noise) @ pixels
     amounts, target = abundances(pixels, spectra, noise), free.copy()
-    weighted = spectra / _floored(noise)
-    gram = weighted @ weighted.T
+    _, r, lengths = _factored(spectra, noise)
+    reduced = lengths * r.T
     for share in np.repeat(_SURROUNDINGS, _ROUNDS // 2):
         down, across = (gaussian_means(side, side * share).numpy() for side in shape[-2:])
         target += (down @ (free - amounts).reshape(shape) @ across.T).reshape(free.shape)
-        for row, overlaps in enumerate(gram / gram.diagonal()[:, None]):
-            amounts[row] = (amounts[row] + overlaps @ (target - amounts)).clip(min=0)
+        _improve(amounts, reduced, reduced.T @ target)
     return amounts.reshape(shape)
 
 

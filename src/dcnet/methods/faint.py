@@ -55,7 +55,7 @@ def _lesions(
     """
     ground = blur(image, _FIELD_WIDTH)
     ground = ground + blur((image - ground).clamp(-test.chances[0], test.chances[0]), _FIELD_WIDTH)
-    texture = test.significance(image - ground)[1].square().clamp(max=_LOUDEST)
+    texture = test.under(1, image - ground).square().clamp(max=_LOUDEST)
     found = test.significance(image + residual - ground).abs()
     peaks = test.peaks(found) * _ramp(found, _LESION) * _ramp(found, _BRIGHT)
     noises = peaks * test.chances * _ramp(blur(texture, _FIELD_WIDTH), _QUIET)

@@ -41,7 +41,11 @@ class SpotTest:
 
     def significance(self, surprise: Tensor) -> Tensor:
         """Each filter's response to `surprise` (B, h, w), in deviations of its noise."""
-        return torch.stack([blur(surprise, width) for width in self.widths]) / self.chances
+        return torch.stack([self.under(size, surprise) for size in range(len(self.widths))])
+
+    def under(self, size: int, surprise: Tensor) -> Tensor:
+        """The significance (B, h, w) under one filter, by its place among the widths."""
+        return blur(surprise, self.widths[size]) / self.chances[size]
 
     def peaks(self, significance: Tensor) -> Tensor:
         """Which places and widths (widths, B, h, w) are more significant than any that lie near."""

@@ -55,6 +55,10 @@ class Recording:
     variance: float | None = None
     segmentation: Segmentation | None = None
 
+    def has_order_of(self, other: "Recording") -> bool:
+        """Whether both files list the same order of patterns, or neither lists any."""
+        return np.array_equal(np.asarray(self.stated.order), np.asarray(other.stated.order))
+
 
 def interleaved(plus: np.ndarray, minus: np.ndarray) -> np.ndarray:
     """Readings (2 M, ...) in the order plus, minus, plus, …, from two halves (M, ...)."""

@@ -25,7 +25,6 @@ def regions_table(picture: Picture, found: RegionValues) -> str:
     """A row for each frame, band or material, and region. Each is set against the first."""
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     places = ["frame", "band", f"band_{picture.band_unit}", "material"]
-    places[2] = spreadsheet_text(places[2])
     writer.writerow(["region", *places, "area", *(n + s for n in _NUMBERS for s in ("", "_std"))])
     centres = [""] * picture.bands if picture.band_centres is None else picture.band_centres
     bands = [(n, c and f"{c:.7g}", "") for n, c in enumerate(centres, 1)]
@@ -48,10 +47,15 @@ def _rows(found: RegionValues, frames: int, layers: list) -> Iterator[list]:
 
 
 def overall(picture: Picture, found: RegionValues) -> Quantity:
-    """Each region's mean (K,) over all frames. Light is summed over bands; reflectance is not."""
+    """Each region's mean (K,) over all frames and bands."""
     means = found.reshape(picture.frames, picture.bands, -1)
-    means = means[:, np.isfinite(means.mean).all((0, 2))]
-    return means.sum((0, 1)) / picture.frames / (means.mean.shape[1] if picture.white else 1)
+    return _over_bands(picture, means).sum(0) / picture.frames
+
+
+def _over_bands(picture: Picture, means: Quantity) -> Quantity:
+    """From (frames, bands, K) to (frames, K). Light adds up, and reflectance averages."""
+    lit = means[:, np.isfinite(means.mean).all((0, 2))]
+    return lit.sum(1) / (lit.mean.shape[1] if picture.white else 1)
 
 
 def regions_figure(picture: Picture, found: RegionValues) -> bytes:
@@ -63,8 +67,7 @@ def regions_figure(picture: Picture, found: RegionValues) -> bytes:
     if bands > 1:
         charts.append(("spectra", *band_axis(picture), means.sum(0) / frames))
     if frames > 1:
-        lit = means[:, np.isfinite(means.mean).all((0, 2))]
-        course = lit.sum(1) / (lit.mean.shape[1] if picture.white else 1)
+        course = _over_bands(picture, means)
         charts.append(("time courses", "frame", np.arange(1, frames + 1), course))
     if picture.materials and found.materials:
         amounts = found.materials.reshape(frames, -1, len(found.names))[..., : len(names)]

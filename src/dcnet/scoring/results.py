@@ -24,7 +24,7 @@ class Results:
         image_index: (K,), each image's place in the set.
         psnr, ssim: (L, K).
         residual: (L, K), the root mean square of (m - P₁ f*) / σ; NaN without noise.
-        coverage: (L, K), the share of pixels within the 90% interval; NaN without a `std`.
+        coverage: (L, K), the share of pixels within the 90% interval; NaN if not scored.
         region_coverage: (L, K), the same for the means of square regions, as `measure` gives them.
         angle: (L, K), the mean angle in degrees between true and found spectra; NaN for grey.
         truth: (E, h, w), a few of the images.

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # It loads its parts on first use.
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from dcnet.calibration.calibrate import Calibrated
@@ -36,7 +36,7 @@ class Posterior:
     Attributes:
         picture: the method's, (..., h, w).
         doubt: what the fit of the bench leaves open.
-        run: a name for the recording, so that its noise is never taken for another's.
+        readings: the recording's numbers, so that its noise is never taken for another's.
     """
 
     measured: Measurement
@@ -44,15 +44,25 @@ class Posterior:
     doubt: Doubt
     blocks: Shape
     unit: float
-    run: str = ""
+    readings: np.ndarray | None = None
 
     @classmethod
     def of(
-        cls, result: Reconstruction, calibrated: Calibrated, blocks: Shape = (1, 1), run: str = ""
+        cls,
+        result: Reconstruction,
+        calibrated: Calibrated,
+        blocks: Shape = (1, 1),
+        readings: np.ndarray | None = None,
     ) -> "Posterior":
         """From a method's result on the calibrated measurement."""
         measured = calibrated.measurement
-        return cls(measured, Estimate.of(result), calibrated.doubt, blocks, calibrated.unit, run)
+        return cls(
+            measured, Estimate.of(result), calibrated.doubt, blocks, calibrated.unit, readings
+        )
+
+    @cached_property
+    def _run(self) -> str:
+        return "" if self.readings is None else array_digest(self.readings)
 
     @cached_property
     def _errors(self) -> Errors:
@@ -98,8 +108,8 @@ class Posterior:
             total += found.values.view(shape)
             of_bench = self.doubt.sums(own, part)
             errors |= {
-                (f"noise of {self.run} {block}", basis): _block_diagonal(found.noise),
-                (f"bench of {self.run} {block}", basis): _block_diagonal(of_bench),
+                (f"noise of {self._run} {block}", basis): _block_diagonal(found.noise),
+                (f"bench of {self._run} {block}", basis): _block_diagonal(of_bench),
                 (f"unseen in {own.shape[1:]} {block}", ""): found.unseen.flatten(0, 1).numpy(),
                 (f"edges in {block}", ""): _by_region(found.edge, own),
             }
@@ -114,7 +124,7 @@ class Posterior:
         # Bands and frames share their errors where they look alike. Blocks share none.
         size = power.sqrt() * field.detail(scenes).sign()
         # Another run must get other noise from the same seed.
-        generator = seeded("samples", seed, self.run)
+        generator = seeded("samples", seed, self._run)
         found = torch.empty(count, *mean.shape)
         for draws in (found[part] for part in chunks(count, (len(scenes), scenes[0].numel()))):
             white = torch.randn(len(draws), 1, blocks, 1, *scenes.shape[1:], generator=generator)
@@ -125,7 +135,7 @@ class Posterior:
         return tiled(found.flatten(0, 1), self.blocks).unflatten(0, (count, -1)) * self.unit
 
 
-def _by_region(errors: Tensor, weights: Tensor) -> sparse.csr_array:
+def _by_region(errors: Tensor, weights: Tensor) -> "scipy.sparse.csr_array":
     """`errors` (n, K) as a column for each region, which is the same in any list of regions."""
     columns: list[int] = []
     for region in weights:
@@ -134,12 +144,12 @@ def _by_region(errors: Tensor, weights: Tensor) -> sparse.csr_array:
             column = (column + 1) % _REGION_COLUMNS
         columns.append(column)
     rows = (errors.flatten().numpy(), np.tile(columns, len(errors)), np.arange(errors.numel() + 1))
-    return sparse.csr_array(rows, (errors.numel(), _REGION_COLUMNS))
+    return scipy.sparse.csr_array(rows, (errors.numel(), _REGION_COLUMNS))
 
 
-def _block_diagonal(blocks: Tensor) -> sparse.bsr_array | np.ndarray:
+def _block_diagonal(blocks: Tensor) -> "scipy.sparse.bsr_array | np.ndarray":
     """A matrix with `blocks` (n, rows, columns) down its diagonal."""
     count, rows, columns = blocks.shape
     if not columns:
         return np.zeros((count * rows, 0))
-    return sparse.bsr_array((blocks.numpy(), np.arange(count), np.arange(count + 1)))
+    return scipy.sparse.bsr_array((blocks.numpy(), np.arange(count), np.arange(count + 1)))

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
+import scipy  # It loads its parts on first use.
 from numpy.typing import ArrayLike
-from scipy import sparse, special
 
 from dcnet.errors import DcnetError
 
@@ -23,7 +23,7 @@ class Quantity:
     Arithmetic and indexing work as in NumPy, and keep track of what the errors have in common.
 
     Example:
-        >>> x = Quantity([3.0, 4.0], {("noise", ""): sparse.eye_array(2)})
+        >>> x = Quantity([3.0, 4.0], {("noise", ""): scipy.sparse.eye_array(2)})
         >>> difference = (x[1] + x[0]) - x[0]
         >>> float(difference.mean), float(difference.std)
         (4.0, 1.0)
@@ -39,7 +39,9 @@ class Quantity:
     def __init__(self, mean: ArrayLike, errors: Mapping[Source, Any] | None = None) -> None:
         # A single value is a NumPy float, which has an array's methods too.
         self.mean: np.ndarray = np.asarray(mean, float)[()]
-        self.errors = {source: sparse.csr_array(rows) for source, rows in (errors or {}).items()}
+        self.errors = {
+            source: scipy.sparse.csr_array(rows) for source, rows in (errors or {}).items()
+        }
 
     @property
     def std(self) -> np.ndarray:
@@ -63,13 +65,13 @@ class Quantity:
         """The ends of the interval that holds the truth with probability `level`."""
         if not 0 < level < 1:
             raise DcnetError(f"An interval's level lies between 0 and 1, as 0.9 does, not {level}.")
-        reach = special.ndtri((1 + level) / 2) * self.std
+        reach = scipy.special.ndtri((1 + level) / 2) * self.std
         return self.mean - reach, self.mean + reach
 
     @property
     def p_value(self) -> np.ndarray:
         """The chance of a value at least this far from zero, if the truth were zero."""
-        return 2 * special.ndtr(-abs(self.mean) / self.std.clip(min=1e-300))
+        return 2 * scipy.special.ndtr(-abs(self.mean) / self.std.clip(min=1e-300))
 
     def __repr__(self) -> str:
         if not self.mean.ndim:
@@ -102,14 +104,18 @@ class Quantity:
         """The sum along `axis`; by default, of all the values."""
         sums = self.mean.sum(axis, keepdims=True)
         targets = np.broadcast_to(np.arange(sums.size).reshape(sums.shape), self.mean.shape).ravel()
-        adding = sparse.csr_array((np.ones(len(targets)), (targets, self._places.ravel())))
+        adding = scipy.sparse.csr_array((np.ones(len(targets)), (targets, self._places.ravel())))
         return Quantity(sums.squeeze(axis), {s: adding @ rows for s, rows in self.errors.items()})
 
     def mixed(self, weights: np.ndarray, axis: int) -> "Quantity":
         """The n mixtures `weights` (n, length of `axis`) of the values along that axis."""
         axis, shape = axis % self.mean.ndim, self.mean.shape
-        before, after = (sparse.eye_array(math.prod(s)) for s in (shape[:axis], shape[axis + 1 :]))
-        mixing = sparse.kron(sparse.kron(before, sparse.csr_array(weights), "coo"), after, "csr")
+        before, after = (
+            scipy.sparse.eye_array(math.prod(s)) for s in (shape[:axis], shape[axis + 1 :])
+        )
+        mixing = scipy.sparse.kron(
+            scipy.sparse.kron(before, scipy.sparse.csr_array(weights), "coo"), after, "csr"
+        )
         mean = (mixing @ self.mean.ravel()).reshape(*shape[:axis], -1, *shape[axis + 1 :])
         return Quantity(mean, {source: mixing @ rows for source, rows in self.errors.items()})
 
@@ -173,7 +179,7 @@ def _linear(mean: np.ndarray, *terms: tuple[Quantity, ArrayLike]) -> Quantity:
     """The quantity `mean`, which changes by a slope for each change in each of the terms."""
     errors: dict[Source, Any] = {}
     for term, slope in terms:
-        slopes = sparse.diags_array(np.broadcast_to(slope, mean.shape).ravel(), dtype=float)
+        slopes = scipy.sparse.diags_array(np.broadcast_to(slope, mean.shape).ravel(), dtype=float)
         for source, rows in term._taken(np.broadcast_to(term._places, mean.shape)).errors.items():
             errors[source] = slopes @ rows + errors.get(source, 0)
     if len({what for what, _ in errors}) < len(errors):
