@@ -1,6 +1,6 @@
 # Every target installs what it needs into .venv/, and passes ARGS on to its command:
 #   make table1 ARGS='dataset=array dataset.path=images.npz'
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 PAPER := table1 table2 table3 noiseless universal

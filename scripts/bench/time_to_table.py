@@ -129,7 +129,7 @@ if __name__ == "__main__":
         search(data["train"])
     else:
         budgets = map(int, sys.argv[2:] or (500, 1000))
-        ours, theirs = map(climb, (train_ours, train_theirs), (data, data), budgets)
+        ours, theirs = map(climb, (train_ours, train_theirs), (data, data), budgets, strict=True)
         remark = f"{ours[1]} and {theirs[1]} images"
         print(HEADING, Row("Time to Table II", ours[0], "s", theirs[0], remark=remark), sep="\n")
         print(f"SPyRiT's own statistics would take {their_statistics(data['train']):.0f} s.")

@@ -120,7 +120,7 @@ def _holds(folder: Path, config: Mapping[str, Any]) -> bool:
         return False
     try:
         found = yaml.safe_load(path.read_text(encoding="utf-8"))
-    except (yaml.YAMLError, UnicodeError):
+    except yaml.YAMLError, UnicodeError:
         found = None
     if not isinstance(found, dict) or "format_version" not in found:
         raise DcnetError(f"{path} is damaged, or is not dcnet's. Choose another out= folder.")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import h5py
 import numpy as np
@@ -22,10 +22,9 @@ from dcnet.errors import DcnetError
 
 FORMAT_VERSION = 1
 
-Content = bytes | memoryview | str
+Content = bytes | str
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 class DamagedFile(DcnetError):
@@ -111,7 +110,7 @@ def check_version(path: Path, version: object) -> None:
         )
 
 
-def as_hdf5(arrays: Mapping[str, Any], attributes: Mapping[str, Any]) -> memoryview:
+def as_hdf5(arrays: Mapping[str, Any], attributes: Mapping[str, Any]) -> bytes:
     """The content of a file of checksummed arrays and root attributes, with the format version."""
     # HDF5 does not recover from a failed write, so it never sees the disk.
     buffer = io.BytesIO()
@@ -122,7 +121,7 @@ def as_hdf5(arrays: Mapping[str, Any], attributes: Mapping[str, Any]) -> memoryv
             # Deflate at level 0 adds only its checksum. HDF5's own cannot tell 0x0000 from 0xFFFF.
             checksum = {"compression": "gzip", "compression_opts": 0}
             file.create_dataset(name, data=array, **checksum if array.ndim and array.size else {})
-    return buffer.getbuffer()
+    return buffer.getvalue()
 
 
 def _check_text_heaps(path: Path) -> None:
@@ -159,7 +158,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("DCNET_CACHE") or user_cache_path("dcnet"))
 
 
-def cached(name: str, write: Callable[[Path], None], read: Callable[[Path], T]) -> T:
+def cached[T](name: str, write: Callable[[Path], None], read: Callable[[Path], T]) -> T:
     """Read a cache entry, first writing it if it is missing or damaged.
 
     Of several processes that miss the same entry, one writes it and the others wait.

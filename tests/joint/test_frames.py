@@ -24,7 +24,7 @@ def gains(method, clip, camera, alpha, axes=EACH_FRAME):
 
 def test_beliefs_combine_as_a_weighted_mean():
     means, variances = randn(3, 5), randn(3, 5, seed=1).exp()
-    first, second, third = map(Belief, means, variances, variances)
+    first, second, third = map(Belief, means, variances, variances, strict=True)
     all_three, precision = first.combined(second).combined(third), (1 / variances).sum(0)
     assert relative_error(all_three.mean, (means / variances).sum(0) / precision) < 1e-12
     assert relative_error(all_three.variance, 1 / precision) < 1e-12

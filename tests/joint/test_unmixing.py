@@ -39,7 +39,7 @@ def test_unknown_spectra_are_found_in_noise():
     pixels = CUBE.reshape(BINS, -1) + np.random.default_rng(0).normal(0, 0.003, (BINS, 256))
     found = find_materials(pixels, 3, np.ones(BINS))
     assert found.min() >= 0 and found.sum(1) == pytest.approx(1)
-    assert min(map(correlation, found, SPECTRA)) > 0.99
+    assert min(map(correlation, found, SPECTRA, strict=True)) > 0.99
 
 
 def test_known_spectra_in_any_form_give_the_true_maps(picture):

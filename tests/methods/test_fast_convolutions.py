@@ -36,7 +36,7 @@ def test_the_fast_path_gives_the_plain_modules_output_and_gradients(make, shape)
         with torch.no_grad():
             assert relative_error(network(images), plain.detach()) < 1e-5
     expected, found = (torch.autograd.grad(y.square().sum(), inputs) for y in (plain, fast))
-    assert max(map(relative_error, found, expected)) < 1e-4
+    assert max(map(relative_error, found, expected, strict=True)) < 1e-4
 
 
 def test_a_users_layers_keep_their_layout_and_inference_mode_works():

@@ -22,7 +22,9 @@ def basis(request):
 
 
 def rolled(basis):
-    moves = torch.cartesian_prod(*map(torch.arange, (0, 0), SHAPE, basis.stride)).tolist()
+    moves = torch.cartesian_prod(
+        *map(torch.arange, (0, 0), SHAPE, basis.stride, strict=True)
+    ).tolist()
     masks = [kernel.roll(move, (0, 1)) for kernel in basis.kernels for move in moves]
     return torch.stack([*masks, torch.ones(SHAPE)])
 

@@ -139,7 +139,7 @@ def _steps(column: np.ndarray) -> np.ndarray:
 def _counts(column: np.ndarray) -> bool:
     """Whether a column rises as an index or a clock does, though it may wrap around."""
     steps = _steps(column)
-    return bool((steps > 0).sum() > max(len(steps) / 8, 12 * (steps < 0).sum()))
+    return bool((steps > 0).sum() > max(len(steps) / 8, 12 * int((steps < 0).sum())))
 
 
 def _repeats(column: np.ndarray) -> bool:

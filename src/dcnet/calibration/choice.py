@@ -24,7 +24,7 @@ class Options:
     sizes: np.ndarray
     costs: np.ndarray
 
-    def without(self, terms: np.ndarray) -> "Options":
+    def without(self, terms: np.ndarray) -> Options:
         """These, with some of the T terms kept off."""
         costs = self.costs.copy()
         costs[:, terms, 1:] = np.inf

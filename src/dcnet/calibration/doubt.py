@@ -57,12 +57,12 @@ class Doubt:
             amounts = torch.randn(len(scenes), 1, len(images), generator=generator)
             scenes[:, frame] += torch.tensordot(amounts * shares.T, images, 1)
 
-    def mixed(self, weights: Tensor) -> "Doubt":
+    def mixed(self, weights: Tensor) -> Doubt:
         """That of the mixtures `weights` (n, bands) of the bands."""
         changes = {f: (images, shares @ weights.T) for f, (images, shares) in self.changes.items()}
         return replace(self, bands=len(weights), changes=changes)
 
-    def of_mean(self, runs: int) -> "Doubt":
+    def of_mean(self, runs: int) -> Doubt:
         """That of the mean of `runs` equal parts of the frames."""
         frames, changes = self.frames // runs, {}
         for frame in {place % frames for place in self.changes}:

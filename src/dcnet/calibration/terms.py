@@ -51,7 +51,7 @@ class Term:
         """Whether it may be of any size, and differs from one spectral bin to the next."""
         return self.power == 1
 
-    def taken_at(self, times: np.ndarray) -> "Term":
+    def taken_at(self, times: np.ndarray) -> Term:
         """The term for readings that were taken in another order; see `Bench.times`."""
         is_a_curve = self.name in ("drift", "background", "shadows")
         return replace(self, shapes=self.shapes[:, times]) if is_a_curve else self

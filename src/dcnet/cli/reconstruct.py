@@ -42,7 +42,7 @@ def _title(paths: list[Path]) -> str:
     return f"{paths[0]} and {len(paths) - 1} more" if paths[1:] else str(paths[0])
 
 
-def _reconstruct(paths: list[Path], out: Path | None, job: "FileJob") -> None:
+def _reconstruct(paths: list[Path], out: Path | None, job: FileJob) -> None:
     from dcnet.describing.causes import Undecided
     from dcnet.folders import OUTPUTS, Folder, claim, folder_name
     from dcnet.readers.runs import run_of

@@ -33,7 +33,7 @@ class Listing:
     content: str
 
     @classmethod
-    def of(cls, folder: Path) -> "Listing":
+    def of(cls, folder: Path) -> Listing:
         """Test on the subfolder `test` and train on `train`, or without it on the other images.
 
         With no `test`, a fifth of the images is the test part. Files are ordered by content, so

@@ -75,7 +75,7 @@ class Sources:
     stacks: tuple[Tensor, ...] = ()
     wavelengths: Tensor | None = None
 
-    def first(self, count: int | None) -> "Sources":
+    def first(self, count: int | None) -> Sources:
         """With only the first so many test images."""
         return replace(self, test=self.test[:count], stacks=self.stacks[:count])
 

@@ -64,7 +64,7 @@ class Candidate:
     def looks(self) -> Looks:
         return judge(self.picture())
 
-    def looks_better_than(self, other: "Candidate") -> float:
+    def looks_better_than(self, other: Candidate) -> float:
         """The critic's log-odds between two pictures. It compares only those of one size."""
         is_comparable = self.ordering.basis.shape == other.ordering.basis.shape
         return (self.looks.compared - other.looks.compared) * is_comparable
@@ -84,7 +84,7 @@ class Candidate:
         values = np.nan_to_num(self.split.values) * self.shapes.signal[self.ordering.bands]
         return np.r_[0, values[1:]]
 
-    def misplaced_by(self, other: "Candidate") -> float:
+    def misplaced_by(self, other: Candidate) -> float:
         """The share of this candidate's signal that the other puts elsewhere."""
         if len(other.split.values) != len(self.split.values):
             return 1.0
@@ -109,7 +109,7 @@ class Candidate:
         coefficients[self.ordering.indices[::-1]] = values[::-1] * (-1 if values[0] < 0 else 1)
         return basis.inverse(torch.from_numpy(coefficients)).numpy()
 
-    def with_values(self, values: np.ndarray) -> "Candidate":
+    def with_values(self, values: np.ndarray) -> Candidate:
         """Other values in the same places, with `sizes` as they were."""
         return replace(self, split=replace(self.split, values=values))
 

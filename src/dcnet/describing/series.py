@@ -49,7 +49,7 @@ class Series:
         # A reading that an account does not explain could have been anything.
         self.usable, self.unexplained = len(known), -math.log(np.ptp(known) + 1)
 
-    def of(self, readings: np.ndarray) -> "Series":
+    def of(self, readings: np.ndarray) -> Series:
         """Other readings of the same run."""
         return Series(readings, self.timed, self._layout, self.flat, self.lag, self.frames)
 

@@ -54,11 +54,11 @@ class Way:
         """Whether the series must be changed before it is one frame of a camera."""
         return bool(self.slips) or self.frames > 1 or self.copies > 1
 
-    def shares_mishap_with(self, other: "Way") -> bool:
+    def shares_mishap_with(self, other: Way) -> bool:
         mishaps = [(way.slips, way.frames, way.copies) for way in (self, other)]
         return self.is_faulty and mishaps[0] == mishaps[1]
 
-    def but(self, **changes: object) -> "Way":
+    def but(self, **changes: object) -> Way:
         """This way with something about it that is less likely."""
         other = replace(self, **changes)  # type: ignore[arg-type]
         return replace(other, odds=self.odds + (_FAULTY if other.is_faulty else _UNUSUAL))
@@ -91,7 +91,7 @@ class Split:
     rest: float
 
     @classmethod
-    def of(cls, series: Series, way: Way) -> "Split":
+    def of(cls, series: Series, way: Way) -> Split:
         by_copy = way.in_order(series.dithered).reshape(-1, way.copies).T
         readings, *rests = _mean_and_changes(by_copy)
         groups = readings[: len(readings) // way.each * way.each].reshape(-1, way.each)
@@ -134,7 +134,7 @@ class Split:
         """The evidence of the whole series, if nothing is known of the patterns."""
         return self.rest + plain_evidence(self.values[1:], self.series.floor)
 
-    def centred(self) -> list["Split"]:
+    def centred(self) -> list[Split]:
         """This split; the same less any offset, drift or shadow; and less any noise that lingers.
 
         Those could also be light near pixel (0, 0), so all are kept.
@@ -155,7 +155,7 @@ class Split:
                 forms.append(level._less(values, -_FAULTY))
         return forms
 
-    def _less(self, values: np.ndarray, price: float) -> "Split":
+    def _less(self, values: np.ndarray, price: float) -> Split:
         values = np.r_[self.values[0], values]
         return replace(self, values=values, rest=self.rest - price)
 

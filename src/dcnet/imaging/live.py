@@ -4,7 +4,7 @@ import math
 import threading
 from functools import cache
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from dcnet.optics.facts import CameraFacts, Order
 from dcnet.readers.recording import Recording
 from dcnet.runtime import choose_device, expecting
 from dcnet.uncertainty.posterior import Posterior
-
-Array = TypeVar("Array", np.ndarray, Tensor)
 
 # The limit is the whole process's, and overlapping ones would restore it wrongly.
 _one_limit_at_a_time = threading.Lock()
@@ -48,7 +46,7 @@ def calibrate_frames(
         return calibrate(frames, camera, independent=True, with_doubt=with_doubt)
 
 
-def as_given(images: np.ndarray, readings: Array) -> Array:
+def as_given[Array: (np.ndarray, Tensor)](images: np.ndarray, readings: Array) -> Array:
     """`images` in the kind of array that `readings` came in, and on their device."""
     is_tensor = isinstance(readings, Tensor)
     return cast(Array, torch.from_numpy(images).to(readings.device) if is_tensor else images)
@@ -99,16 +97,18 @@ class Reconstructor:
         self.method.ready(self.camera.patterns)
         self.thorough = thorough
 
-    def __call__(self, readings: Array) -> Array:
+    def __call__[Array: (np.ndarray, Tensor)](self, readings: Array) -> Array:
         """The image (..., h, w) for readings (..., R), in the order that the camera takes them."""
         return self._reconstruct(readings, with_std=False)[0]
 
-    def with_std(self, readings: Array) -> tuple[Array, Array]:
+    def with_std[Array: (np.ndarray, Tensor)](self, readings: Array) -> tuple[Array, Array]:
         """The image, and the standard deviation of each of its pixels."""
         image, std = self._reconstruct(readings, with_std=True)
         return image, std
 
-    def _reconstruct(self, readings: Array, with_std: bool) -> list[Array]:
+    def _reconstruct[Array: (np.ndarray, Tensor)](
+        self, readings: Array, with_std: bool
+    ) -> list[Array]:
         calibrated = calibrate_frames(readings, self.camera, with_doubt=with_std)
         with torch.inference_mode(), expecting(math.inf):
             result = self.method(calibrated.measurement, self.thorough)

@@ -42,7 +42,7 @@ class Materials:
         names: list[str] | None,
         std_of: Callable[[np.ndarray], np.ndarray],
         lit: np.ndarray | None = None,
-    ) -> "Materials":
+    ) -> Materials:
         """Unmix an image ([frames,] bands, h, w) with known spectra, or so many found in it.
 
         Args:
@@ -72,7 +72,7 @@ class KnownSpectra:
     names: list[str] | None = None
 
     @classmethod
-    def read(cls, given: str | Path | np.ndarray) -> "KnownSpectra":
+    def read(cls, given: str | Path | np.ndarray) -> KnownSpectra:
         """From a text file, a workbook, a file of one array, or the array itself."""
         if not isinstance(given, str | Path):
             return cls("the array of spectra", np.asarray(given, float))

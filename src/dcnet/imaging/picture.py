@@ -82,7 +82,7 @@ class Picture:
     calibrated: Calibrated
     turn: Turn
     posterior: Posterior
-    white: "Picture | None" = None
+    white: Picture | None = None
     materials: Materials | None = None
 
     @classmethod
@@ -93,7 +93,7 @@ class Picture:
         description: Description,
         calibrated: Calibrated,
         turn: Turn,
-    ) -> "Picture":
+    ) -> Picture:
         """From a method's result (frames · blocks, bands, h, w) on the calibrated measurement."""
         measured, intensity = calibrated.measurement, result.intensity.double() * calibrated.unit
 
@@ -128,7 +128,7 @@ class Picture:
     def _as_white(self) -> White:
         return White(self.image, self.std)
 
-    def reflectance(self, target: "Picture") -> "Picture":
+    def reflectance(self, target: Picture) -> Picture:
         """This picture over that of a white `target`, taken with the same camera and settings."""
         lamp = self.calibrated.lamp / target.calibrated.lamp
         posterior = replace(target.posterior, unit=lamp * target.posterior.unit)
@@ -146,7 +146,7 @@ class Picture:
             white=target,
         )
 
-    def unmixed(self, spectra: int | str | Path | np.ndarray) -> "Picture":
+    def unmixed(self, spectra: int | str | Path | np.ndarray) -> Picture:
         """This picture with a non-negative map of each known spectrum, or of so many found in it.
 
         Known spectra have a value for each spectral bin or each band, or their own wavelengths.
@@ -216,7 +216,7 @@ class Picture:
             materials = RegionValues(amounts if self.frames > 1 else amounts[0], regions)
         return RegionValues(means.reshape(*self.image.shape[:-2], -1), regions, materials)
 
-    def _reflectances(self, target: "Picture", weights: np.ndarray, names: list[str]) -> Quantity:
+    def _reflectances(self, target: Picture, weights: np.ndarray, names: list[str]) -> Quantity:
         """The means (frames, bands, K), with NaN in a band where some of a region is unlit."""
         white = target._as_white
 

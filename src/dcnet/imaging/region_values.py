@@ -19,7 +19,7 @@ class RegionValues(Quantity):
     """
 
     def __init__(
-        self, means: Quantity, regions: Regions, materials: "RegionValues | None" = None
+        self, means: Quantity, regions: Regions, materials: RegionValues | None = None
     ) -> None:
         super().__init__(means.mean, means.errors)
         self.regions, self.materials = regions, materials
@@ -43,7 +43,7 @@ class RegionValues(Quantity):
         return self.std * self.area
 
     @property
-    def totals(self) -> "RegionValues":
+    def totals(self) -> RegionValues:
         """`total`, with its errors, to calculate with. Its `.mean` is `total`."""
         return RegionValues(self * self.area, self.regions)
 

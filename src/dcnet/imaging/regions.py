@@ -31,7 +31,7 @@ class Regions:
         return self.weights.sum((1, 2))
 
     @classmethod
-    def of(cls, given: Any, shape: Shape) -> "Regions":
+    def of(cls, given: Any, shape: Shape) -> Regions:
         """From whatever `Picture.measure` takes, for a picture of that `shape`."""
         if isinstance(given, str | Path):
             named = _read(Path(given).expanduser(), shape)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dcnet.errors import DcnetError
-from dcnet.imaging.live import Array, as_given, calibrate_frames
+from dcnet.imaging.live import as_given, calibrate_frames
 from dcnet.imaging.reconstruct import as_numbers
 from dcnet.joint.frames import next_frame
 from dcnet.joint.tracking import Tracker
@@ -65,11 +66,11 @@ class Stream:
         self.method.ready(self.camera.patterns)
         self._past: _Past | None = None
 
-    def __call__(self, readings: Array) -> Array:
+    def __call__[Array: (np.ndarray, Tensor)](self, readings: Array) -> Array:
         """The image ([bins,] h, w) for the next frame's readings ([bins,] R)."""
         return self._next(readings, with_std=False)[0]
 
-    def with_std(self, readings: Array) -> tuple[Array, Array]:
+    def with_std[Array: (np.ndarray, Tensor)](self, readings: Array) -> tuple[Array, Array]:
         """The image of the next frame, and the standard deviation of each of its pixels."""
         image, std = self._next(readings, with_std=True)
         return image, std
@@ -79,7 +80,7 @@ class Stream:
         self._past = None
 
     @torch.no_grad()
-    def _next(self, readings: Array, with_std: bool) -> list[Array]:
+    def _next[Array: (np.ndarray, Tensor)](self, readings: Array, with_std: bool) -> list[Array]:
         values, count = as_numbers(readings), self.camera.reading_count
         expected = (count,) if self.bins == 1 else (self.bins, count)
         if values.shape != expected:

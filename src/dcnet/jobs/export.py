@@ -84,7 +84,7 @@ def write_masks(camera: Camera, folder: Folder, scale: int) -> None:
             image = Image.fromarray(pixels > 0 if not (levels % 255).any() else pixels)
             image.save(buffer := io.BytesIO(), "png")
             name = f"{entry * layout.masks_each + place:06d}_{layout.mask_names[place]}.png"
-            folder.write(f"patterns/{name}", buffer.getbuffer(), sync=False)
+            folder.write(f"patterns/{name}", buffer.getvalue(), sync=False)
 
 
 def _write_readings(setup: Setup, settings: ExportSettings, folder: Folder) -> Camera:

@@ -24,21 +24,21 @@ class Estimate:
     variance: Tensor | None
 
     @classmethod
-    def of(cls, result: Reconstruction) -> "Estimate":
+    def of(cls, result: Reconstruction) -> Estimate:
         white = result.intensity[..., None, None]
         return cls(result.image * white, None if result.std is None else (result.std * white) ** 2)
 
     @classmethod
-    def stack(cls, parts: list["Estimate"]) -> "Estimate":
+    def stack(cls, parts: list[Estimate]) -> Estimate:
         """The parts along a new first axis."""
         variances = [part.variance for part in parts if part.variance is not None]
         scenes = torch.stack([part.scene for part in parts])
         return cls(scenes, torch.stack(variances) if variances else None)
 
-    def __getitem__(self, index: int | slice) -> "Estimate":
+    def __getitem__(self, index: int | slice) -> Estimate:
         return Estimate(self.scene[index], None if self.variance is None else self.variance[index])
 
-    def blended(self, weights: Tensor) -> "Estimate":
+    def blended(self, weights: Tensor) -> Estimate:
         """The mixture over the first axis. Disagreement adds to the variance."""
         scene = (weights * self.scene).sum(0)
         if self.variance is None:

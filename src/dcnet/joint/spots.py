@@ -36,7 +36,7 @@ class Spots:
     chances: Tensor
 
     @classmethod
-    def find(cls, surprise: Tensor, bands: Whitened, trust: float = 1.0) -> "Spots":
+    def find(cls, surprise: Tensor, bands: Whitened, trust: float = 1.0) -> Spots:
         """Try every place and width with every run of 1, 2, 4, … bands.
 
         Args:

@@ -56,7 +56,7 @@ class Belief:
     variance: Tensor
     noise: Tensor
 
-    def combined(self, other: "Belief") -> "Belief":
+    def combined(self, other: Belief) -> Belief:
         """The best weighted mean of this and an independent belief."""
         total = self.variance + other.variance
         ours, theirs = other.variance / total, self.variance / total
@@ -66,11 +66,11 @@ class Belief:
             ours**2 * self.noise + theirs**2 * other.noise,
         )
 
-    def scaled(self, factor: Tensor) -> "Belief":
+    def scaled(self, factor: Tensor) -> Belief:
         """With its standard deviations multiplied by `factor` (M,)."""
         return Belief(self.mean, self.variance * factor**2, self.noise * factor**2)
 
-    def with_last(self, last: "Belief") -> "Belief":
+    def with_last(self, last: Belief) -> Belief:
         """These beliefs, one for each speed, with `last` in place of the fastest."""
         pairs = zip(vars(self).values(), vars(last).values(), strict=True)
         return Belief(*(torch.cat([ours[:-1], theirs[None]]) for ours, theirs in pairs))
@@ -93,7 +93,7 @@ class Frame:
     profile: Tensor
 
     @classmethod
-    def of(cls, bands: Whitened, values: Tensor) -> "Frame":
+    def of(cls, bands: Whitened, values: Tensor) -> Frame:
         usable = bands.measured.variance.isfinite()
         profile = _steady_profile(bands, usable.any(0))
         unit = (bands.noise[:, None] * profile) ** 2

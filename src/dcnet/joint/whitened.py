@@ -38,7 +38,7 @@ class Whitened:
     profile: Tensor
 
     @classmethod
-    def of(cls, measured: Measurement) -> "Whitened":
+    def of(cls, measured: Measurement) -> Whitened:
         patterns, usable = measured.patterns, measured.variance.isfinite()
         values, variance = measured.values * usable, measured.variance.where(usable, 0)
         size = values.square().mean(1).sqrt()
@@ -71,7 +71,7 @@ class Whitened:
         variances = scene_prior(self.measured.patterns).variances.like(self.profile)
         return variances.clamp(min=1e-12) / self.profile**2
 
-    def imputed(self, spectra: Tensor) -> "Whitened":
+    def imputed(self, spectra: Tensor) -> Whitened:
         """Unusable readings replaced by their Gaussian expectation, given the other bands."""
         usable = self.measured.variance.isfinite()
         if not (gaps := ~usable.all(0)).any():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +30,7 @@ class Reconstruction:
     std: Tensor | None = None
 
     @classmethod
-    def join(cls, parts: list["Reconstruction"]) -> "Reconstruction":
+    def join(cls, parts: list[Reconstruction]) -> Reconstruction:
         """The parts, end to end along their first axis."""
         if len(parts) == 1:
             return parts[0]
@@ -42,12 +41,12 @@ class Reconstruction:
             torch.cat(stds) if stds else None,
         )
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Reconstruction":
+    def map(self, change: Callable[[Tensor], Tensor]) -> Reconstruction:
         """Apply to every tensor a change of device or of the leading axes."""
         std = None if self.std is None else change(self.std)
         return Reconstruction(change(self.image), change(self.intensity), std)
 
-    def unflattened(self, leading: torch.Size) -> "Reconstruction":
+    def unflattened(self, leading: torch.Size) -> Reconstruction:
         """With these `leading` axes in place of the first."""
         return self.map(lambda tensor: tensor.reshape(leading + tensor.shape[1:]))
 
@@ -60,11 +59,8 @@ class Prepared:
     intensity: Tensor
     start: Tensor
 
-    def __getitem__(self, images: slice) -> "Prepared":
+    def __getitem__(self, images: slice) -> Prepared:
         return Prepared(self.measurement[images], self.intensity[images], self.start[images])
-
-
-Batch = TypeVar("Batch", Measurement, Prepared)
 
 
 class Method(nn.Module):
@@ -173,6 +169,6 @@ class Method(nn.Module):
         return Reconstruction.join(parts)
 
 
-def _split(whole: Batch, parts: list[slice]) -> list[Batch]:
+def _split[Batch: (Measurement, Prepared)](whole: Batch, parts: list[slice]) -> list[Batch]:
     """Slicing every tensor would show in the time of a single image."""
     return [whole] if len(parts) == 1 else [whole[part] for part in parts]

@@ -26,11 +26,11 @@ CHECKPOINT = "checkpoint.pt"
 _USER_CODE = "_user_module_"
 
 
-def as_tensor_file(content: Mapping[str, Any]) -> memoryview:
+def as_tensor_file(content: Mapping[str, Any]) -> bytes:
     """The content of a file of tensors and plain values, with the format version."""
     buffer = io.BytesIO()
     torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
-    return buffer.getbuffer()
+    return buffer.getvalue()
 
 
 def load_tensors(path: Path) -> dict[str, Any]:
@@ -106,12 +106,12 @@ class Checkpoint:
         """A name for the weights' content."""
         return array_digest(*self.weights.values())
 
-    def content(self) -> memoryview:
+    def content(self) -> bytes:
         """The content of `checkpoint.pt`."""
         return as_tensor_file({name: without_import_paths(v) for name, v in vars(self).items()})
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
+    def load(cls, path: Path) -> Checkpoint:
         """Read a checkpoint file, or the one in a run folder."""
         file = path / CHECKPOINT if path.is_dir() else path
         if not file.is_file():
@@ -122,7 +122,7 @@ class Checkpoint:
         return cls(**{name: content[name] for name in cls.__annotations__ if name in content})
 
     @classmethod
-    def shipped(cls, flicker: bool = False) -> "Checkpoint":
+    def shipped(cls, flicker: bool = False) -> Checkpoint:
         """The packaged universal network: for a real source, or for pixel by pixel flicker."""
         name = "universal-published.pt" if flicker else "universal.pt"
         return cls.load(Path(str(files("dcnet") / "weights" / name)))

@@ -59,7 +59,7 @@ def _is_plain_convolution(module: nn.Module) -> bool:
     )
 
 
-def _steps(sequence: Any, layers: dict[nn.Module, "_Convolution"]) -> list[Callable]:
+def _steps(sequence: Any, layers: dict[nn.Module, _Convolution]) -> list[Callable]:
     steps: list[Callable] = []
     for previous, module in zip([None, *sequence], sequence, strict=False):
         if previous in layers and type(module) is nn.ReLU and not _has_hooks(module):

@@ -101,7 +101,7 @@ class MethodLoader:
         if not self._given and (self._from_checkpoint or _is_packaged(name, config)):
             self.spec = stored.spec_with(self.spec)
 
-    def with_checkpoint(self, checkpoint: Path) -> "MethodLoader":
+    def with_checkpoint(self, checkpoint: Path) -> MethodLoader:
         """The loader of this net as it was trained into `checkpoint`."""
         return MethodLoader(self._net, checkpoint, None, self._protocol, self.device)
 

@@ -19,7 +19,7 @@ class UNet(nn.Module):
     def __init__(self, width: int = 16, depth: int = 2) -> None:
         super().__init__()
         widths = [width << level for level in range(depth + 1)]
-        self.down = nn.ModuleList(map(_convolutions, [1, *widths], widths))
+        self.down = nn.ModuleList(map(_convolutions, [1, *widths], widths, strict=False))
         self.up = nn.ModuleList(nn.ConvTranspose2d(2 * w, w, 2, stride=2) for w in widths[-2::-1])
         self.merge = nn.ModuleList(_convolutions(2 * w, w) for w in widths[-2::-1])
         self.output = nn.Conv2d(width, 1, 1)

@@ -44,7 +44,7 @@ class DensePrior:
     smooth: SpectralPrior
 
     @classmethod
-    def estimate(cls, blocks: Iterable[Tensor], shape: Shape, mirrored: bool) -> "DensePrior":
+    def estimate(cls, blocks: Iterable[Tensor], shape: Shape, mirrored: bool) -> DensePrior:
         """Estimate the prior in one pass over blocks of images (B, h, w).
 
         A flip only changes the signs of Walsh coefficients. Counting the flips therefore zeroes
@@ -98,7 +98,7 @@ class DensePrior:
         """
         return min(1.0, (2 * len(self.mean) / self.samples) ** 2)
 
-    def bind(self, patterns: Patterns) -> "BoundDense":
+    def bind(self, patterns: Patterns) -> BoundDense:
         walsh = make_basis("walsh", patterns.shape)
         if patterns.are_walsh:
             cross = self.covariance[patterns.indices]

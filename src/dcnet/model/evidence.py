@@ -51,7 +51,7 @@ class Fit:
     noises: np.ndarray
     cost: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray | tuple) -> "Fit":
+    def __getitem__(self, rows: np.ndarray | tuple) -> Fit:
         return Fit(**{name: field[rows] for name, field in vars(self).items()})
 
     @property

@@ -23,7 +23,7 @@ _SPECTRAL_CONVENTION = (
 )
 
 
-def prior_file(prior: Prior, source: str) -> memoryview:
+def prior_file(prior: Prior, source: str) -> bytes:
     """The content of `stats.h5`. `source` identifies the images, their size and resizing."""
     attributes: dict[str, Any] = {"source": source}
     if isinstance(prior, DensePrior):

@@ -153,7 +153,7 @@ class RunModel:
 
     def weighing(
         self, readings: np.ndarray, lost: np.ndarray | None, least: np.ndarray, trusting: bool
-    ) -> "Weighing":
+    ) -> Weighing:
         """The weights that suit readings (frames, 1, R).
 
         Args:

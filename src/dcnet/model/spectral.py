@@ -30,7 +30,7 @@ class SpectralPrior:
     spectrum: Tensor
 
     @classmethod
-    def estimate(cls, blocks: Iterable[Tensor]) -> "SpectralPrior":
+    def estimate(cls, blocks: Iterable[Tensor]) -> SpectralPrior:
         """Estimate the prior in one pass over blocks of images (B, h, w)."""
         moments = SpectralMoments()
         for images in blocks:
@@ -45,7 +45,7 @@ class SpectralPrior:
         """The variance of each of the basis's coefficients, shaped (K,)."""
         return basis.on_cosines.weighted_norms(self.spectrum.double())
 
-    def bind(self, patterns: Patterns) -> "BoundSpectral":
+    def bind(self, patterns: Patterns) -> BoundSpectral:
         return BoundSpectral(patterns, self.grey, self.spectrum)
 
 

@@ -55,12 +55,12 @@ class Basis(ABC):
 
     @property
     @abstractmethod
-    def magnitudes(self) -> "Basis":
+    def magnitudes(self) -> Basis:
         """The patterns |P|."""
 
     @property
     @abstractmethod
-    def on_cosines(self) -> "Basis":
+    def on_cosines(self) -> Basis:
         """P Dᵀ: the same patterns, acting on an image's orthonormal DCT coefficients."""
 
     def light(self, images: Tensor) -> Tensor:

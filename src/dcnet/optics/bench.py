@@ -7,12 +7,10 @@ and tensors alike, with time as their last axis.
 """
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from torch import Tensor
-
-Series = TypeVar("Series", np.ndarray, Tensor)
 
 # Beyond the detector's ceiling no light could explain a reading. Those count as nearly at it.
 _LEAST_HEADROOM = 0.02
@@ -48,7 +46,7 @@ class Bench:
     dark: Any = 0.0
     times: np.ndarray | None = None
 
-    def signal(self, light: Series, all_light: Any) -> Series:
+    def signal[S: (np.ndarray, Tensor)](self, light: S, all_light: Any) -> S:
         """What the detector would settle at, for the `light` that ideal masks pass."""
         if self.leak:
             light = light + self.leak * (all_light - light)
@@ -59,7 +57,7 @@ class Bench:
             light = light / (1 + self.softness * light).clip(_LEAST_HEADROOM)
         return light
 
-    def slowed(self, signal: Series) -> Series:
+    def slowed[S: (np.ndarray, Tensor)](self, signal: S) -> S:
         """The readings, less the dark level. Each pass doubles how far back a reading remembers."""
         if not _any(carried := self.carry_over):
             return signal
@@ -70,7 +68,7 @@ class Bench:
             carried, lag = carried * carried, 2 * lag
         return self._by_mask(readings)
 
-    def hastened(self, readings: Series) -> Series:
+    def hastened[S: (np.ndarray, Tensor)](self, readings: S) -> S:
         """The inverse of `slowed`."""
         if not _any(carried := self.carry_over):
             return readings
@@ -80,13 +78,13 @@ class Bench:
         signal[..., 1:] -= carried / (1 - carried) * readings[..., :-1]
         return self._by_mask(signal)
 
-    def _by_time(self, series: Series) -> Series:
+    def _by_time[S: (np.ndarray, Tensor)](self, series: S) -> S:
         return series if self.times is None else series[..., self.times.argsort()]
 
-    def _by_mask(self, series: Series) -> Series:
+    def _by_mask[S: (np.ndarray, Tensor)](self, series: S) -> S:
         return series if self.times is None else series[..., self.times]
 
-    def received(self, signal: Series) -> Series:
+    def received[S: (np.ndarray, Tensor)](self, signal: S) -> S:
         """The light that the detector must receive to give `signal`."""
         if _any(self.softness):
             signal = signal / (1 - self.softness * signal).clip(_LEAST_HEADROOM)
@@ -94,33 +92,33 @@ class Bench:
             signal = signal / (1 - self.knee * signal**2).clip(_LEAST_HEADROOM) ** 0.5
         return signal
 
-    def steepness(self, signal: Series) -> Any:
+    def steepness[S: (np.ndarray, Tensor)](self, signal: S) -> Any:
         """The slope of `received` at `signal`, by which undoing the response magnifies noise."""
         if not (_any(self.softness) or _any(self.knee)):
             return 1.0
         soft = 1 / (1 - self.softness * signal).clip(_LEAST_HEADROOM)
         return soft**2 / (1 - self.knee * (soft * signal) ** 2).clip(_LEAST_HEADROOM) ** 1.5
 
-    def noise_gain(self, signal: Series) -> Series:
+    def noise_gain[S: (np.ndarray, Tensor)](self, signal: S) -> S:
         """The mean factor (..., 1) by which `undo` multiplies the variance of `signal`."""
         gain = 0 * signal + self.steepness(signal) / self.source / (1 - self.leak)
         return (gain * gain).mean(-1)[..., None]
 
-    def without_leak(self, light: Series) -> Series:
+    def without_leak[S: (np.ndarray, Tensor)](self, light: S) -> S:
         """What ideal masks would have passed, from what the leaky ones did."""
         if not self.leak:
             return light
         all_light = (light * self.whole).sum(-1)[..., None]
         return (light - self.leak * all_light) / (1 - self.leak)
 
-    def all_light(self, light: Series) -> Any:
+    def all_light[S: (np.ndarray, Tensor)](self, light: S) -> Any:
         """What `signal` needs of the whole scene's light (..., 1), from what ideal masks pass."""
         if not self.leak:
             return 0.0
         passed = (1 - self.leak) * (light * self.whole).sum(-1)[..., None]
         return passed / (1 - self.leak * self.whole.sum())
 
-    def undo(self, readings: Series) -> Series:
+    def undo[S: (np.ndarray, Tensor)](self, readings: S) -> S:
         """The light that ideal masks would have passed of a steady source, from the readings."""
         light = self.received(self.hastened(readings - self.dark))
         if _any(self.room):

@@ -25,7 +25,7 @@ def stated_blur(blur: Any) -> float | list[list[float]] | None:
         blur = read_sole_array(Path(blur).expanduser())
     try:
         spread = np.asarray(0 if blur is None else blur, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         spread = np.array(np.nan)
     if spread.ndim == 0 and 0 <= spread <= _WIDEST_GAUSSIAN:
         return float(spread) or None
@@ -85,7 +85,7 @@ class Blur:
         overlaps = (torch.einsum("txu,sxu->tsu", part, part) for part in (down, across))
         return torch.einsum("tsu,tsv->uv", *overlaps).clamp(min=0)
 
-    def on_grid(self, grid: Shape) -> "Blur":
+    def on_grid(self, grid: Shape) -> Blur:
         """The same blur, in the pixels of a finer grid."""
         factors = {fine / side for fine, side in zip(grid, self.shape, strict=True)}
         if isinstance(self.spread, list) or len(factors) > 1:

@@ -193,7 +193,7 @@ class Camera:
             [self.layout.masks(e).flatten(0, 1).float() for e in entries.split(256)]
         ).numpy()
 
-    def changed(self, **facts: Any) -> "Camera":
+    def changed(self, **facts: Any) -> Camera:
         """This camera with some of its arguments changed, as in `camera.changed(M=100)`."""
         unset = [name for name, value in facts.items() if value is None]
         unset += ["dark", "read_noise"] * ("gain" in unset)
@@ -202,11 +202,11 @@ class Camera:
         kept = replace(self.facts, **dict.fromkeys(unset))
         return Camera(**kept.overridden_by(CameraFacts(**facts)).known())
 
-    def with_masks(self, **masks: Any) -> "Camera":
+    def with_masks(self, **masks: Any) -> Camera:
         """This bench and detector, behind the masks that these arguments describe."""
         return Camera(**masks, **self.facts.of_bench()).with_detector(self.detector)
 
-    def with_detector(self, detector: Detector | None) -> "Camera":
+    def with_detector(self, detector: Detector | None) -> Camera:
         """The same masks, read by another detector or by an unknown one."""
         camera = object.__new__(Camera)
         camera.layout, camera.patterns, camera.detector = self.layout, self.patterns, detector
@@ -232,7 +232,7 @@ class Camera:
         Folder(path.parent).write_all(self.files(path.name))
 
     @classmethod
-    def of(cls, camera: "Camera | str | Path", blocks: bool = False) -> "Camera":
+    def of(cls, camera: Camera | str | Path, blocks: bool = False) -> Camera:
         """A camera, or the one in a `camera.yaml`. It may have blocks only if that is allowed."""
         camera = camera if isinstance(camera, Camera) else cls.load(camera)
         if camera.facts.blocks and not blocks:
@@ -243,7 +243,7 @@ class Camera:
         return camera
 
     @classmethod
-    def load(cls, path: str | Path) -> "Camera":
+    def load(cls, path: str | Path) -> Camera:
         """Read a `camera.yaml`, or the one in a folder."""
         return cls(**camera_file.read(Path(path)).known())
 

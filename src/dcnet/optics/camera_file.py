@@ -62,7 +62,7 @@ def contents(facts: CameraFacts, name: str, prefix: str | None) -> dict[str, Con
         if len(facts.order) > _LONGEST_LISTED_ORDER:
             np.save(buffer := io.BytesIO(), facts.order.numpy())
             fields["order"] = file = f"{prefix}order.npy"
-            files[file] = buffer.getbuffer()
+            files[file] = buffer.getvalue()
     # JSON's values are YAML too, and are written a hundred times as fast.
     lines = [f"{key}: {json.dumps(value)}\n" for key, value in fields.items()]
     return {**files, name: "".join(lines)}

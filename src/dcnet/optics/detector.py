@@ -31,7 +31,7 @@ class Detector:
     read_noise: float | Tensor = 0.0
 
     @classmethod
-    def stated(cls, gain: Any, dark: Any, read_noise: Any) -> "Detector | None":
+    def stated(cls, gain: Any, dark: Any, read_noise: Any) -> Detector | None:
         """The detector of a user's numbers, or of their lists by bin. None without a gain."""
         if gain is None:
             if np.any(dark) or np.any(read_noise):
@@ -39,7 +39,7 @@ class Detector:
             return None
         try:
             fields = np.stack(np.broadcast_arrays(gain, dark, read_noise)).astype(float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DcnetError("gain, dark and read_noise must be numbers, or one a bin.") from None
         if fields.ndim > 2 or not np.isfinite(fields).all() or not np.any(fields[0] > 0):
             raise DcnetError("The gain must be above 0, and the detector's numbers finite.")

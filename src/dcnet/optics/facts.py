@@ -59,7 +59,7 @@ class CameraFacts:
         is_text = isinstance(self.order, str) and not is_named(self.order)
         return str(self.order) if is_text and not Path(str(self.order)).suffix else None
 
-    def unordered(self) -> "CameraFacts":
+    def unordered(self) -> CameraFacts:
         """These facts without any that say which patterns were shown when."""
         return replace(self, order=None, ties=None, transposed=None, M=None)
 
@@ -67,7 +67,7 @@ class CameraFacts:
         """The stated ones among `BENCH_FACTS`."""
         return {name: value for name, value in self.known().items() if name in BENCH_FACTS}
 
-    def overridden_by(self, other: "CameraFacts") -> "CameraFacts":
+    def overridden_by(self, other: CameraFacts) -> CameraFacts:
         """These facts, less those that `other` states or makes meaningless, and `other`'s."""
         stated = other.known()
         outdated: list[str] = []

@@ -32,7 +32,7 @@ class Measurement:
     flicker: float = 0.0
 
     @classmethod
-    def join(cls, parts: list["Measurement"]) -> "Measurement":
+    def join(cls, parts: list[Measurement]) -> Measurement:
         """Parts of one camera's measurement, end to end along their first axis."""
         joined = {name: torch.cat([getattr(p, name) for p in parts]) for name in parts[0].tensors()}
         return replace(parts[0], **joined)  # type: ignore[arg-type]
@@ -41,28 +41,28 @@ class Measurement:
         """The fields that have the leading axes, by name."""
         return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Measurement":
+    def map(self, change: Callable[[Tensor], Tensor]) -> Measurement:
         """Apply to every tensor a change of device or of the leading axes."""
         return replace(self, **{k: change(v) for k, v in self.tensors().items()})  # type: ignore[arg-type]
 
-    def flattened(self) -> "Measurement":
+    def flattened(self) -> Measurement:
         """With one leading axis, however many it has."""
         leading = self.values.ndim - 1
         return self.map(lambda tensor: tensor.reshape(-1, *tensor.shape[leading:]))
 
-    def __getitem__(self, images: int | slice | Tensor) -> "Measurement":
+    def __getitem__(self, images: int | slice | Tensor) -> Measurement:
         return self.map(lambda tensor: tensor[images])
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def picked(self, patterns: Patterns, places: Tensor) -> "Measurement":
+    def picked(self, patterns: Patterns, places: Tensor) -> Measurement:
         """The readings at `places` (len(patterns),), which are those of `patterns`."""
         places = places.to(self.values.device)
         values, variance = self.values[..., places], self.variance[..., places]
         return replace(self, patterns=patterns, values=values, variance=variance)
 
-    def divided_by(self, intensity: Tensor) -> "Measurement":
+    def divided_by(self, intensity: Tensor) -> Measurement:
         """The measurement in units of `intensity` (...,), as in Eq. 23. Zero counts as one."""
         scale = torch.where(intensity > 0, intensity, 1)
         return replace(

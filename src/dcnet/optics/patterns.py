@@ -16,7 +16,7 @@ _PSEUDO_INVERSE_CUTOFF = 1e-3
 
 
 @lru_cache(maxsize=3)
-def _recent(key: str) -> dict[str, "Patterns"]:
+def _recent(key: str) -> dict[str, Patterns]:
     return {}
 
 
@@ -71,14 +71,14 @@ class Patterns:
         places = (self.indices == (-1 if self.basis.flat is None else self.basis.flat)).nonzero()
         return int(places[0]) if len(places) else None
 
-    def shared(self) -> "Patterns":
+    def shared(self) -> Patterns:
         """These patterns, or recent equal ones with all that has been worked out for them.
 
         Each file of a series describes its camera anew, and decomposing masks takes seconds.
         """
         return self if self.basis.learned else _recent(self.key).setdefault("patterns", self)
 
-    def places_of(self, wanted: "Patterns") -> Tensor:
+    def places_of(self, wanted: Patterns) -> Tensor:
         """Where among these each of the `wanted` patterns is, or else -1: (len(wanted),)."""
         given, wanted = self.as_walsh(), wanted.as_walsh()
         if len({Patterns(p.basis, torch.arange(1), p.blur).key for p in (given, wanted)}) > 1:
@@ -118,7 +118,7 @@ class Patterns:
         return self.blur(images) if self.blur else images
 
     @cached_property
-    def on_cosines(self) -> "Patterns":
+    def on_cosines(self) -> Patterns:
         """The sharp patterns, acting on an image's orthonormal DCT coefficients."""
         return Patterns(self.basis.on_cosines, self.indices)
 
@@ -207,7 +207,7 @@ class Patterns:
         rows = self.images().flatten(1)
         return Constant(torch.linalg.pinv(rows, rtol=_PSEUDO_INVERSE_CUTOFF).T.contiguous())
 
-    def as_walsh(self, grid: Shape | None = None) -> "Patterns":
+    def as_walsh(self, grid: Shape | None = None) -> Patterns:
         """The same Hadamard patterns, numbered by sequency, on a `grid` as fine or finer.
 
         Walsh pattern (u, v) is the same picture at every size. Other bases come back unchanged.

@@ -54,7 +54,7 @@ class Exposure:
     alpha: Tensor
     measurement: Measurement
 
-    def __getitem__(self, images: slice | Tensor) -> "Exposure":
+    def __getitem__(self, images: slice | Tensor) -> Exposure:
         return Exposure(self.truth[images], self.alpha[images], self.measurement[images])
 
 

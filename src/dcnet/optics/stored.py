@@ -44,9 +44,9 @@ def basis_file(basis: Basis) -> tuple[str, Content]:
     buffer = io.BytesIO()
     if isinstance(basis, ShiftedBasis):
         np.savez(buffer, kernels=_compact(basis.kernels.numpy()), stride=basis.stride)
-        return ".npz", buffer.getbuffer()
+        return ".npz", buffer.getvalue()
     np.save(buffer, _compact(basis.arrays()["matrix"].numpy()))
-    return ".npy", buffer.getbuffer()
+    return ".npy", buffer.getvalue()
 
 
 def _compact(values: np.ndarray) -> np.ndarray:

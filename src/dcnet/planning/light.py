@@ -33,7 +33,7 @@ class Light:
     bench: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, terms: Terms, detector: Detector | None, scene: float) -> "Light":
+    def of(cls, terms: Terms, detector: Detector | None, scene: float) -> Light:
         if terms.budget:
             return cls(terms.budget, 0.0, scene, terms.room or 0.0, detector or Detector())
         assert terms.all_on is not None and terms.exposure_ms and terms.time_ms

@@ -40,7 +40,7 @@ def write_array(camera: Camera, folder: Folder) -> None:
     """Write the masks (K, h, w) as uint8."""
     masks = np.fromiter(each_mask(camera), (np.uint8, camera.shape), camera.layout.mask_count)
     np.save(buffer := io.BytesIO(), masks)
-    folder.write(MASKS, buffer.getbuffer())
+    folder.write(MASKS, buffer.getvalue())
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Placement:
         mirrors: tuple[int, int],
         scale: int | None = None,
         offset: tuple[int, int] | None = None,
-    ) -> "Placement":
+    ) -> Placement:
         """By default, masks of `shape` (h, w) are as large as fits, and centred."""
         scale = scale or max(1, min(mirrors[0] // shape[1], mirrors[1] // shape[0]))
         width, height = shape[1] * scale, shape[0] * scale
@@ -97,4 +97,4 @@ def write_frames(camera: Camera, placement: Placement, folder: Folder, suffix: s
     masks = tqdm(each_mask(camera), "Frames", camera.layout.mask_count, leave=False, disable=None)
     for place, mask in enumerate(masks):
         placement.frame(mask).save(buffer := io.BytesIO(), suffix)
-        folder.write(f"{FRAMES}/{place:06d}.{suffix}", buffer.getbuffer(), sync=False)
+        folder.write(f"{FRAMES}/{place:06d}.{suffix}", buffer.getvalue(), sync=False)

@@ -18,7 +18,7 @@ class Protocol(Section):
     clip: bool = False
 
     @classmethod
-    def of(cls, protocol: "str | Protocol") -> "Protocol":
+    def of(cls, protocol: str | Protocol) -> Protocol:
         """A packaged protocol by its name, or the protocol itself."""
         return parse(cls, packaged("protocol", protocol)) if isinstance(protocol, str) else protocol
 

@@ -34,7 +34,7 @@ class Recipe(Section):
     variety: Variety | None
 
     @classmethod
-    def of(cls, recipe: "str | Mapping[str, Any] | Recipe", net: str) -> "Recipe":
+    def of(cls, recipe: str | Mapping[str, Any] | Recipe, net: str) -> Recipe:
         """A packaged recipe by its name, or `net`'s default recipe with some values changed."""
         if isinstance(recipe, Recipe):
             return recipe

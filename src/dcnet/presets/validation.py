@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -65,10 +65,7 @@ class Section(BaseModel):
     )
 
 
-S = TypeVar("S", bound=Section)
-
-
-def parse(kind: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
+def parse[S: Section](kind: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
     """Validate plain values, raising a `DcnetError` that names the first wrong key."""
     try:
         return kind.model_validate(values)

@@ -36,7 +36,7 @@ class Variety(Section):
     photographs: UserPath | None = None
     mixes: dict[str, dict[str, Any]] = {}
 
-    def mixture(self) -> list[tuple[float, "Variety"]]:
+    def mixture(self) -> list[tuple[float, Variety]]:
         """Each of `mixes` with its share of the batches, then these conditions with the rest."""
         own, parts = {**self.model_dump(), "mixes": {}}, []
         for mix in self.mixes.values():

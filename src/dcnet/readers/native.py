@@ -17,7 +17,7 @@ _DETECTOR = ("gain", "dark", "read_noise")
 
 def content(
     readings: np.ndarray, camera: Camera, truth: np.ndarray, wavelengths: np.ndarray | None = None
-) -> memoryview:
+) -> bytes:
     """The file of `readings` (frames, bins, R), with the scene that they were simulated from.
 
     Pairs of one frame go in `/plus` and `/minus`, (M,) or (M, bins). Anything else goes in

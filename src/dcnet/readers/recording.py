@@ -55,7 +55,7 @@ class Recording:
     variance: float | None = None
     segmentation: Segmentation | None = None
 
-    def has_order_of(self, other: "Recording") -> bool:
+    def has_order_of(self, other: Recording) -> bool:
         """Whether both files list the same order of patterns, or neither lists any."""
         return np.array_equal(np.asarray(self.stated.order), np.asarray(other.stated.order))
 

@@ -49,7 +49,7 @@ def distinct_runs(paths: Iterable[Path]) -> dict[str, Path]:
     for path in paths:
         try:
             runs.setdefault(run_of(path).absolute(), path)
-        except (DcnetError, OSError):
+        except DcnetError, OSError:
             runs[path] = path  # Reading it will say what is wrong, without stopping the others.
     names: dict[str, Path] = {}
     for run, path in runs.items():

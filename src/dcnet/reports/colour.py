@@ -33,7 +33,7 @@ class Palette:
     is_linear: bool = False
 
     @classmethod
-    def of(cls, bands: int, wavelengths: np.ndarray | None) -> "Palette":
+    def of(cls, bands: int, wavelengths: np.ndarray | None) -> Palette:
         """True colour if most bands are visible; else the thirds of the range, as false colour."""
         if wavelengths is None and bands == 3:
             return cls(np.eye(3), "bands as colours", "red, green, blue: bands 1, 2, 3")

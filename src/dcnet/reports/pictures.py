@@ -74,7 +74,7 @@ def _eight_bits(image: np.ndarray) -> Image.Image:
     return Image.fromarray(np.rint(255 * image.clip(0, 1)).astype(np.uint8))
 
 
-def _animation(frames: np.ndarray) -> memoryview:
+def _animation(frames: np.ndarray) -> bytes:
     zoom = max(1, _ANIMATION_SIDE // max(frames.shape[1:3]))
     size = (zoom * frames.shape[2], zoom * frames.shape[1])
     small = (_eight_bits(frame).convert("P", palette=Image.Palette.ADAPTIVE) for frame in frames)
@@ -83,7 +83,7 @@ def _animation(frames: np.ndarray) -> memoryview:
     next(images).save(
         buffer, "gif", save_all=True, append_images=images, duration=_FRAME_MILLISECONDS, loop=0
     )
-    return buffer.getbuffer()
+    return buffer.getvalue()
 
 
 def _stacks(picture: Picture) -> dict[str, Content]:

@@ -93,7 +93,7 @@ def _with_spectra(
     if materials := picture.materials:
         shapes = materials.spectra / abs(materials.spectra).max(1, keepdims=True)
         charts["spectra of the maps, each over its peak"] = list(
-            map(Curve, materials.names, shapes)
+            map(Curve, materials.names, shapes, strict=True)
         )
 
     axis, places = band_axis(picture)

@@ -9,7 +9,7 @@ import tifffile
 from dcnet.imaging.materials import Materials
 
 
-def tiff(images: np.ndarray, channels: list[str] | None = None) -> memoryview:
+def tiff(images: np.ndarray, channels: list[str] | None = None) -> bytes:
     """An ImageJ hyperstack of float32 images (frames, channels, h, w), with the channels' names."""
     metadata: dict[str, object] = {"axes": "TCYX"}
     if images.shape[1] > 1:
@@ -17,7 +17,7 @@ def tiff(images: np.ndarray, channels: list[str] | None = None) -> memoryview:
     if channels:
         metadata["Labels"] = channels * len(images)
     tifffile.imwrite(buffer := io.BytesIO(), images, imagej=True, metadata=metadata)
-    return buffer.getbuffer()
+    return buffer.getvalue()
 
 
 def envi(name: str, cube: np.ndarray, wavelengths: np.ndarray | None) -> dict[str, str | bytes]:

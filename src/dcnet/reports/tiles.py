@@ -65,10 +65,10 @@ def grid(rows: Sequence[Sequence[Tile]], caption: str, side: int = _SIDE) -> Ima
     return page
 
 
-def encoded(image: Image.Image) -> memoryview:
+def encoded(image: Image.Image) -> bytes:
     """The content of a PNG file."""
     image.save(buffer := io.BytesIO(), "png", compress_level=1)
-    return buffer.getbuffer()
+    return buffer.getvalue()
 
 
 def _pixels(tile: Tile, steps: int, first: int, zoom: int) -> Image.Image:

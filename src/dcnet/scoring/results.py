@@ -45,7 +45,7 @@ class Results:
     examples: np.ndarray
     facts: dict[str, Any] = field(default_factory=dict)
 
-    def content(self, config: dict[str, Any], split: str) -> memoryview:
+    def content(self, config: dict[str, Any], split: str) -> bytes:
         """The content of `results.h5`."""
         versions = {name: version(name) for name in ("dcnet", "torch", "numpy")}
         attributes = {
@@ -56,7 +56,7 @@ class Results:
         }
         return as_hdf5({k: v for k, v in vars(self).items() if k != "facts"}, attributes)
 
-    def followed_by(self, other: "Results") -> "Results":
+    def followed_by(self, other: Results) -> Results:
         """These scores, then those of further images. The examples stay as they are."""
         scores = {name: np.hstack([getattr(self, name), getattr(other, name)]) for name in SCORES}
         offset = len(self.image_index) + self.facts["left_out"]
@@ -65,7 +65,7 @@ class Results:
         return replace(self, **scores, image_index=index, facts=facts)
 
     @classmethod
-    def load(cls, path: Path) -> "Results":
+    def load(cls, path: Path) -> Results:
         with open_hdf5(path) as file:
             arrays = {f.name: file[f.name][()] for f in fields(cls) if f.name in file}
             # Files of earlier releases lack some scores.

@@ -4,14 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
 
 from dcnet.errors import DcnetError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,7 @@ class Ranks:
     rank: int = 0
     count: int = 1
 
-    def share(self, value: T) -> T:
+    def share[T](self, value: T) -> T:
         """Rank 0's `value`, on every rank."""
         values = [value]
         if self.count > 1:

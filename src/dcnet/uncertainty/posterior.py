@@ -53,7 +53,7 @@ class Posterior:
         calibrated: Calibrated,
         blocks: Shape = (1, 1),
         readings: np.ndarray | None = None,
-    ) -> "Posterior":
+    ) -> Posterior:
         """From a method's result on the calibrated measurement."""
         measured = calibrated.measurement
         return cls(
@@ -73,7 +73,7 @@ class Posterior:
         """That of each pixel of `picture`, with the bench's doubt."""
         return self.doubt.added_to(self._errors.of_picture).sqrt()
 
-    def mixed(self, weights: np.ndarray) -> "Posterior":
+    def mixed(self, weights: np.ndarray) -> Posterior:
         """That of the mixtures `weights` (n, bands) of the bands, taken as bands themselves."""
         mixing, measured = torch.from_numpy(weights).float(), self.measured
         is_lost = (mixing != 0).float() @ measured.variance.isinf().float() > 0
@@ -135,7 +135,7 @@ class Posterior:
         return tiled(found.flatten(0, 1), self.blocks).unflatten(0, (count, -1)) * self.unit
 
 
-def _by_region(errors: Tensor, weights: Tensor) -> "scipy.sparse.csr_array":
+def _by_region(errors: Tensor, weights: Tensor) -> scipy.sparse.csr_array:
     """`errors` (n, K) as a column for each region, which is the same in any list of regions."""
     columns: list[int] = []
     for region in weights:
@@ -147,7 +147,7 @@ def _by_region(errors: Tensor, weights: Tensor) -> "scipy.sparse.csr_array":
     return scipy.sparse.csr_array(rows, (errors.numel(), _REGION_COLUMNS))
 
 
-def _block_diagonal(blocks: Tensor) -> "scipy.sparse.bsr_array | np.ndarray":
+def _block_diagonal(blocks: Tensor) -> scipy.sparse.bsr_array | np.ndarray:
     """A matrix with `blocks` (n, rows, columns) down its diagonal."""
     count, rows, columns = blocks.shape
     if not columns:

@@ -84,7 +84,7 @@ class Quantity:
     def __len__(self) -> int:
         return len(self.mean)
 
-    def __iter__(self) -> Iterator["Quantity"]:
+    def __iter__(self) -> Iterator[Quantity]:
         return (self[place] for place in range(len(self)))
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
@@ -93,21 +93,21 @@ class Quantity:
     def __format__(self, style: str) -> str:
         return f"{self.mean:{style}} ± {self.std:{style}}" if style else repr(self)
 
-    def __getitem__(self, index: Any) -> "Quantity":
+    def __getitem__(self, index: Any) -> Quantity:
         return self._taken(self._places[index])
 
-    def reshape(self, *shape: Any) -> "Quantity":
+    def reshape(self, *shape: Any) -> Quantity:
         """The same values in another shape."""
         return Quantity(self.mean.reshape(*shape), self.errors)
 
-    def sum(self, axis: int | tuple[int, ...] | None = None) -> "Quantity":
+    def sum(self, axis: int | tuple[int, ...] | None = None) -> Quantity:
         """The sum along `axis`; by default, of all the values."""
         sums = self.mean.sum(axis, keepdims=True)
         targets = np.broadcast_to(np.arange(sums.size).reshape(sums.shape), self.mean.shape).ravel()
         adding = scipy.sparse.csr_array((np.ones(len(targets)), (targets, self._places.ravel())))
         return Quantity(sums.squeeze(axis), {s: adding @ rows for s, rows in self.errors.items()})
 
-    def mixed(self, weights: np.ndarray, axis: int) -> "Quantity":
+    def mixed(self, weights: np.ndarray, axis: int) -> Quantity:
         """The n mixtures `weights` (n, length of `axis`) of the values along that axis."""
         axis, shape = axis % self.mean.ndim, self.mean.shape
         before, after = (
@@ -119,43 +119,43 @@ class Quantity:
         mean = (mixing @ self.mean.ravel()).reshape(*shape[:axis], -1, *shape[axis + 1 :])
         return Quantity(mean, {source: mixing @ rows for source, rows in self.errors.items()})
 
-    def __add__(self, other: Any) -> "Quantity":
+    def __add__(self, other: Any) -> Quantity:
         other = _as_quantity(other)
         return _linear(self.mean + other.mean, (self, 1), (other, 1))
 
-    def __sub__(self, other: Any) -> "Quantity":
+    def __sub__(self, other: Any) -> Quantity:
         other = _as_quantity(other)
         return _linear(self.mean - other.mean, (self, 1), (other, -1))
 
-    def __mul__(self, other: Any) -> "Quantity":
+    def __mul__(self, other: Any) -> Quantity:
         other = _as_quantity(other)
         return _linear(self.mean * other.mean, (self, other.mean), (other, self.mean))
 
-    def __truediv__(self, other: Any) -> "Quantity":
+    def __truediv__(self, other: Any) -> Quantity:
         """The quotient to first order, and NaN where the divisor could be zero."""
         other = _as_quantity(other)
         divisor = other._clear_of_zero
         quotient = self.mean / divisor
         return _linear(quotient, (self, 1 / divisor), (other, -quotient / divisor))
 
-    def __pow__(self, power: float) -> "Quantity":
+    def __pow__(self, power: float) -> Quantity:
         base = self._clear_of_zero
         return _linear(base**power, (self, power * base ** (power - 1)))
 
-    def log(self) -> "Quantity":
+    def log(self) -> Quantity:
         """The natural logarithm to first order, and NaN where the value could be zero or less."""
         value = np.where(self.mean > 0, self._clear_of_zero, np.nan)
         return _linear(np.log(value), (self, 1 / value))
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __neg__(self) -> "Quantity":
+    def __neg__(self) -> Quantity:
         return self * -1
 
-    def __rsub__(self, other: Any) -> "Quantity":
+    def __rsub__(self, other: Any) -> Quantity:
         return _as_quantity(other) - self
 
-    def __rtruediv__(self, other: Any) -> "Quantity":
+    def __rtruediv__(self, other: Any) -> Quantity:
         return _as_quantity(other) / self
 
     @property
@@ -166,7 +166,7 @@ class Quantity:
     def _places(self) -> np.ndarray:
         return np.arange(self.mean.size).reshape(self.mean.shape)
 
-    def _taken(self, places: np.ndarray) -> "Quantity":
+    def _taken(self, places: np.ndarray) -> Quantity:
         errors = {source: rows[np.ravel(places)] for source, rows in self.errors.items()}
         return Quantity(self.mean.ravel()[places], errors)
 

@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import sys
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -73,9 +74,13 @@ def launch(command: str, task: Callable[[Invocation], object], uses_launcher: bo
             overrides = sys.argv[1:]
             task(Invocation(_plain(_compose(command, overrides)), overrides))
         else:
+            from unittest.mock import patch
+
             # Hydra would add a line of its own to an error, which only helps among several jobs.
             main = job if multirun else reporting_errors()(job)
-            hydra.main("pkg://dcnet.conf", command, version_base="1.3")(main)()
+            # Hydra 1.3 gives argparse a help text that is no string, which Python 3.14 refuses.
+            with patch.object(ArgumentParser, "_check_help"):
+                hydra.main("pkg://dcnet.conf", command, version_base="1.3")(main)()
 
 
 def compose(command: str, overrides: list[str]) -> Invocation:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from dcnet.jobs.sweep import Job
 
 
-def _run_job(jobs: Sequence["Job"], config: DictConfig) -> Exception | None:
+def _run_job(jobs: Sequence[Job], config: DictConfig) -> Exception | None:
     """Run one job in a worker, and return any error that is meant for the user."""
     prepare_process()
     try:
@@ -30,12 +30,12 @@ def _run_job(jobs: Sequence["Job"], config: DictConfig) -> Exception | None:
     return None
 
 
-def _in_series(jobs: Sequence["Job"]) -> None:
+def _in_series(jobs: Sequence[Job]) -> None:
     for job in jobs:
         job()
 
 
-def hydra_launcher(logs: Path) -> Callable[[Sequence["Job"]], None]:
+def hydra_launcher(logs: Path) -> Callable[[Sequence[Job]], None]:
     """A function that runs independent jobs, waits for them all, and raises the first failure."""
     # Hydra's basic launcher would hold an error back until every other job had run.
     if HydraConfig.get().runtime.choices["hydra/launcher"] == "basic":
@@ -45,7 +45,7 @@ def hydra_launcher(logs: Path) -> Callable[[Sequence["Job"]], None]:
     config.hydra.sweep.dir = str(logs).replace("${", r"\${")
     context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
 
-    def launch(jobs: Sequence["Job"]) -> None:
+    def launch(jobs: Sequence[Job]) -> None:
         if not jobs:
             return
         launcher = Plugins.instance().instantiate_launcher(context, partial(_run_job, jobs), config)
