@@ -9,7 +9,10 @@ defaults:
   - _self_
 
 what: patterns     # patterns, readings or onnx
-scale: 1           # patterns: mirrors along the side of one pixel
+mirrors: null      # patterns: the device, such as 1024x768
+scale: null        # patterns: mirrors along the side of one pixel, or [across, down]
+offset: null       # patterns: [left, top] of the masks on the device; by default, centred
+frame_format: png  # patterns: or bmp; bmp24 packs 24 masks into an image; alp is bytes for ViALUX
 scene: null        # readings: an image or array file; by default, the first test image
 frames: null       # readings: the length of the scene's first axis, if that is time
 checkpoint: null   # a run folder; what you do not override comes from that run

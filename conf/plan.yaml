@@ -17,13 +17,18 @@ switch_ms: null     # the time lost before each mask
 full_scale: null    # the reading at which the detector clips; 65535 if detector.gain is given
 
 images: null        # a folder or array file of scenes like yours; by default, photographs
-masks: best         # or one of designed, compact, walsh, raster and random
+masks: best         # or one of designed, compact, walsh, raster, random and adaptive
+max_masks: null     # the most masks that the device can hold
 seed: 0
 
-mirrors: null       # the device, such as 1024x768: writes one 1-bit image a mask into frames/
-scale: null         # mirrors along the side of one pixel; by default, as many as fit
+after: []           # the readings of a first run: plans the next pass from them
+camera: null        # that run's camera, unless its file states it
+variable: null      # the array, sheet or column of those readings
+
+mirrors: null       # the device, such as 1024x768: writes the masks at its size into frames/
+scale: null         # mirrors along the side of one pixel, or [across, down]; by default, as many as fit
 offset: null        # [left, top] of the masks on the device; by default, centred
-frame_format: png   # or bmp
+frame_format: png   # or bmp; bmp24 packs 24 masks into an image; alp is bytes for ViALUX
 
 hydra:
   help:
@@ -34,3 +39,5 @@ hydra:
         dcnet-plan size=32 budget=60000
         dcnet-plan size=64 detector=paper all_on=41000 exposure_ms=2 time_ms=3000 switch_ms=0.1
         dcnet-plan size=64 budget=200000 images=~/samples mirrors=1024x768
+        dcnet-plan size=64 budget=2000000 masks=adaptive out=first
+        dcnet-plan after=first.csv camera=first out=second

@@ -18,12 +18,17 @@ experiment:
   notes: >-
     The quoted rows are from Table 2 of Wang et al., Proximal Algorithm Unrolling (CVPR 2025). Those
     methods use real-valued patterns of their own, the best of them learned, so whole systems are
-    compared. Ours use Walsh patterns in zigzag order.
+    compared. Ours use Walsh patterns in zigzag order, except for the adaptive rows. Those are the
+    shipped network under as many masks, references included, chosen for each image from its readings.
   runs:
     - {net: dsc_exact, sampling.ratio: 0.1, label: "dsc_exact, 10%"}
     - {net: universal, sampling.ratio: 0.1, label: "universal, 10%"}
     - {net: dsc_exact, sampling.ratio: 0.25, label: "dsc_exact, 25%"}
     - {net: universal, sampling.ratio: 0.25, label: "universal, 25%"}
+    - {net: universal, sampling.ratio: 0.1, sampling.order: adaptive, label: "adaptive, 10%"}
+    - {net: universal, sampling.ratio: 0.25, sampling.order: adaptive, label: "adaptive, 25%"}
+    - {net: universal, sampling.ratio: 0.1, sampling.order: adaptive, sampling.basis: dct, label: "adaptive grey, 10%"}
+    - {net: universal, sampling.ratio: 0.25, sampling.order: adaptive, sampling.basis: dct, label: "adaptive grey, 25%"}
   quoted:
     ISTA-Net+, 10%: {.inf: 26.64}
     plug-and-play DRUNet, 10%: {.inf: 30.16}

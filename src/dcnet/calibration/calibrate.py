@@ -13,12 +13,14 @@ from dcnet.calibration.doubt import Doubt
 from dcnet.calibration.measure import Values, counted, estimated
 from dcnet.calibration.repairs import Repair, Report, allowed_repairs
 from dcnet.calibration.run import Run
+from dcnet.calibration.tile_run import TileRun, turn_upright
 from dcnet.errors import DcnetError
 from dcnet.model.readings import model_of
 from dcnet.optics.bench import Bench
 from dcnet.optics.camera import Camera
 from dcnet.optics.layouts import SingleMasks
 from dcnet.optics.measurement import Measurement
+from dcnet.optics.tiles import TiledPairs
 from dcnet.readers.recording import Recording
 
 _FEWEST_PATTERNS = 8
@@ -78,12 +80,11 @@ def calibrate(
     layout, repairs = camera.layout, allowed_repairs(allowed)
     if len(layout.patterns) < _FEWEST_PATTERNS:
         raise DcnetError(f"A run needs at least {_FEWEST_PATTERNS} patterns.")
-    model = model_of(layout)
     detector = _detector(camera, bins=recording.values.shape[1])
     readings, report = recording.values.astype(float), Report(len(recording.values))
     np.copyto(readings, np.nan, where=np.isinf(readings))
 
-    def screen(name: str, mend: Callable[..., np.ndarray], *more: bool) -> None:
+    def screen(name: str, mend: Callable[..., np.ndarray], *more: object) -> None:
         if name in repairs:
             report.add(name, mend(readings, layout, *more))
 
@@ -96,9 +97,13 @@ def calibrate(
     screen("failed", screening.lose_unread)
     if "failed" in report:
         _usable_bins(readings, layout.readings_each, None, independent=False)
-    screen("wrapped", screening.unwrap)
-    screen("swapped", screening.swap_halves)
-    screen("inverted", screening.invert, model.likelihood.sees_offset)
+    if is_tiled := isinstance(layout, TiledPairs):
+        screen("swapped", turn_upright, "swapped")
+        screen("inverted", turn_upright, "inverted")
+    else:
+        screen("wrapped", screening.unwrap)
+        screen("swapped", screening.swap_halves)
+        screen("inverted", screening.invert, model_of(layout).likelihood.sees_offset)
 
     stated, read_noise = camera.bench(), None
     if detector is not None:
@@ -113,15 +118,19 @@ def calibrate(
         stated = replace(stated, source=source)
 
     parts, doubted = [], dict[int, tuple[np.ndarray, np.ndarray]]()
-    run = Run(camera, readings, stated, recording.timed, repairs, read_noise)
+    run = (TileRun if is_tiled else Run)(
+        camera, readings, stated, recording.timed, repairs, read_noise
+    )
     for frames, mended in run.mended():
         _check_saturation(readings[frames], mended.bench, camera)
         for name, amounts in mended.amounts.items():
             report.add(name, amounts, frames)
-        if read_noise is None:
-            parts.append(estimated(model, mended, chosen, recording.variance))
+        if isinstance(run, TileRun):
+            parts.append(run.values(mended, chosen, recording.passes))
+        elif read_noise is None:
+            parts.append(estimated(model_of(layout), mended, chosen, recording.variance))
         else:
-            parts.append(counted(model, mended, chosen, read_noise, recording.passes))
+            parts.append(counted(model_of(layout), mended, chosen, read_noise, recording.passes))
         if with_doubt and mended.doubt:
             images, shares = mended.doubt()
             doubted |= dict(enumerate(zip(images, chosen.sum(shares), strict=True), frames.start))
@@ -203,7 +212,9 @@ def _measurement(camera: Camera, parts: list[Values]) -> tuple[Measurement, floa
     flux, layout = None, camera.layout
     if parts[0].flux is not None:
         flux = torch.from_numpy(np.concatenate([p.flux for p in parts]).clip(min=0) / unit).float()
-    white = layout.basis.complementary and not (has_lost or isinstance(layout, SingleMasks))
+    white = layout.basis.complementary and not (
+        has_lost or isinstance(layout, SingleMasks | TiledPairs)
+    )
     found, noise = (torch.from_numpy(array).contiguous() for array in (values, variance))
     return Measurement(camera.patterns, found, noise, flux, white), unit
 

@@ -87,7 +87,7 @@ class Run:
 
     def _fitted(self, frames: slice) -> Iterator[tuple[slice, Mended]]:
         """The frames together, if one pass does for them all."""
-        of_bins, (total, shares) = self._stated_for(frames), _summed(self.readings[frames])
+        of_bins, (total, shares) = self._stated_for(frames), summed(self.readings[frames])
         if (is_empty := np.isnan(total).all((1, 2))).all():
             lost = np.full_like(self.readings[frames], np.nan)
             black = np.zeros_like(lost)
@@ -126,7 +126,7 @@ class Run:
         return variance.double().mean(-1).numpy()
 
 
-def _summed(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def summed(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The readings summed over the bins (frames, 1, R), and each bin's share of the light."""
     if readings.shape[1] == 1:
         return readings, np.ones((len(readings), 1, 1))

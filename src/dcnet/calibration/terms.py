@@ -57,7 +57,7 @@ class Term:
         return replace(self, shapes=self.shapes[:, times]) if is_a_curve else self
 
 
-_CONSTANT = np.ones((1, 1))
+CONSTANT = np.ones((1, 1))
 
 
 def spans_of(terms: Sequence[Term]) -> Iterator[tuple[Term, slice]]:
@@ -74,35 +74,35 @@ def terms_of(layout: Layout, timed: bool, knows_dark: bool) -> tuple[Term, ...]:
     # Once the dark level is stated, what is left is light, and so passes the detector's response.
     steady = "room" if knows_dark else "dark"
     if layout.masks_each == 1:
-        terms = [Term("offset", steady, _CONSTANT, _CONSTANT, cost=COST - 1)]
+        terms = [Term("offset", steady, CONSTANT, CONSTANT, cost=COST - 1)]
     else:
         # What both halves hold cancels in their value. Halves that are not equal do not.
-        terms = [Term("dark", steady, _CONSTANT, _CONSTANT, cost=2)] * bool(layout.shared_by_all)
+        terms = [Term("dark", steady, CONSTANT, CONSTANT, cost=2)] * bool(layout.shared_by_all)
         halves = np.resize([1.0, 0.0] if layout.readings_each == 2 else [1.0], (1, count))
         if model.spares.unlit_count:
             halves -= model.spares.of(halves)[1] / model.spares.per_dark
-        terms += [Term("offset", "room", halves, 0.01 * _CONSTANT)] * (
+        terms += [Term("offset", "room", halves, 0.01 * CONSTANT)] * (
             not isinstance(layout, PhaseSteps)
         )
 
     if model.shows_detector:
         if timed:
-            terms.append(Term("carry_over", "carry_over", _CONSTANT, 0.2 * _CONSTANT, 0, (0, 0.9)))
-            terms.append(Term("start", "before", _CONSTANT, _CONSTANT, 1, (-1.5, 1.5)))
+            terms.append(Term("carry_over", "carry_over", CONSTANT, 0.2 * CONSTANT, 0, (0, 0.9)))
+            terms.append(Term("start", "before", CONSTANT, CONSTANT, 1, (-1.5, 1.5)))
         if layout.shared_by_all:
-            terms.append(Term("saturation", "softness", _CONSTANT, 0.2 * _CONSTANT, -1, (-5, 0.5)))
+            terms.append(Term("saturation", "softness", CONSTANT, 0.2 * CONSTANT, -1, (-5, 0.5)))
             terms.append(
-                Term("saturation", "knee", _CONSTANT, 0.2 * _CONSTANT, -2, (-5, 0.6), COST + 3)
+                Term("saturation", "knee", CONSTANT, 0.2 * CONSTANT, -2, (-5, 0.6), COST + 3)
             )
 
     # What changes slowly in a raster scan is its picture.
     if timed and count >= _SHORTEST_RUN and (model.spares.freedom or not layout.narrow):
-        curves, sizes = _curves(count, 6 if model.mimics_faults else 24)
+        curves, sizes = curves_in_time(count, 6 if model.mimics_faults else 24)
         if layout.constant_sum or layout.masks_each == 1:
             terms.append(Term("drift", "source", curves, sizes, 0))
         if layout.masks_each == 1:
             terms.append(Term("background", "room", curves, sizes / 2))
-            curves, sizes = _curves(count, _SHADOWS)
+            curves, sizes = curves_in_time(count, _SHADOWS)
             terms.append(Term("shadows", "room", curves[2:], 3 * sizes[1:, 2:]))
     return tuple(terms)
 
@@ -111,10 +111,10 @@ def peak_term(readings: np.ndarray) -> Term:
     """The rival of a smooth response: of readings (frames, 1, R), only the largest are off."""
     at_peak = readings == np.fmax.reduce(readings, -1, keepdims=True)
     at_peak &= at_peak.mean(-1, keepdims=True) < 0.5
-    return Term("clipped", "room", 1.0 * at_peak, 0.3 * _CONSTANT, cost=COST + 1)
+    return Term("clipped", "room", 1.0 * at_peak, 0.3 * CONSTANT, cost=COST + 1)
 
 
-def _curves(count: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+def curves_in_time(count: int, most: int) -> tuple[np.ndarray, np.ndarray]:
     """A line, a parabola and cosines in time, all from zero, and sizes from smooth to rough."""
     time, turns = np.linspace(0, 1, count), np.arange(1, min(most, count // 8) + 1)
     curves = np.vstack([time, time * (1 - time), np.cos(np.pi * turns[:, None] * time) - 1])

@@ -16,7 +16,16 @@ def task(job: Invocation) -> None:
     from dcnet.scoring.results import RESULTS, Results
 
     folder = run_evaluation(Setup(settings), job.parent)
-    print(summary(settings, Results.load(folder / RESULTS), "test"))
+    results = Results.load(folder / RESULTS)
+    if results.density is not None:
+        from dcnet.folders import Folder
+        from dcnet.reports.scan_figure import MASKS_FIGURE, scan_figure
+
+        title = f"Where the masks went, at α = {results.alpha[-1]:g}"
+        Folder(folder).write(
+            MASKS_FIGURE, scan_figure(results.examples[-1], results.density[-1], title)
+        )
+    print(summary(settings, results, "test"))
     print(f"The results are in {folder}")
 
 

@@ -1,5 +1,8 @@
 """`dcnet-plan`."""
 
+import shlex
+from pathlib import Path
+
 from dcnet.cli.adapter.app import Invocation, launch
 from dcnet.cli.process import prepare_process
 from dcnet.presets.validation import parse
@@ -9,18 +12,24 @@ _SUMMARY, _FIGURE = "plan.txt", "plan.png"
 
 
 def task(invocation: Invocation) -> None:
-    settings = parse(PlanSettings, invocation.values)
+    values = invocation.values
+    if values["after"] and "size" not in invocation.typed:
+        values = values | {"size": None}
+    settings = parse(PlanSettings, values)
     prepare_process()
     from dcnet.folders import claim
     from dcnet.jobs.plan import PlanJob
     from dcnet.optics import camera_file
     from dcnet.planning import mask_files
+    from dcnet.planning.mirrors import Mirrors
     from dcnet.reports.drawing import png
     from dcnet.reports.plan_figure import plan_figure
 
-    mirrors, scale, offset = settings.mirrors, settings.scale, settings.offset
-    placement = mask_files.Placement.of(settings.size, mirrors, scale, offset) if mirrors else None
     job = PlanJob(settings)
+    mirrors = (
+        Mirrors(settings.mirrors, settings.scale, settings.offset) if settings.mirrors else None
+    )
+    placement = [mirrors.in_words(job.shape)] if mirrors else []
     path = job.folder(invocation.parent)
     outputs = (
         mask_files.MASKS,
@@ -31,12 +40,30 @@ def task(invocation: Invocation) -> None:
     )
     with claim(path, job.record, *outputs) as folder:
         folder.reserve(*outputs)
-        plan = job.plan()
-        summary = "\n".join(str(part) for part in (plan, placement) if part)
-        folder.write_all({_SUMMARY: f"{summary}\n", _FIGURE: png(plan_figure(plan))})
-        plan.save(folder, mirrors, scale, offset, settings.frame_format)
+        if settings.is_a_pass:
+            planned = job.next_pass()
+            camera, first, text = planned.camera, planned.first, str(planned)
+            advice = _how_to_go_on(settings, path, planned.left > 0)
+        else:
+            plan = job.plan()
+            camera, first, text = plan.camera, 0, str(plan)
+            advice = f"Reconstruct with: dcnet-reconstruct READINGS camera={path}"
+            folder.write(_FIGURE, png(plan_figure(plan)))
+        summary = "\n".join([text, *placement])
+        folder.write(_SUMMARY, f"{summary}\n")
+        mask_files.write_plan(camera, folder, mirrors, settings.frame_format, first)
     print(summary)
-    print(f"The plan is in {path}. Reconstruct with: dcnet-reconstruct READINGS camera={path}")
+    print(f"The plan is in {path}. {advice}")
+
+
+def _how_to_go_on(settings: PlanSettings, path: Path, has_time: bool) -> str:
+    files, camera = [*map(str, settings.after), "READINGS"], shlex.quote(f"camera={path}")
+    if has_time:
+        after = shlex.quote(f"after={','.join(files)}")
+        return (
+            f"For the next pass, type this command again with another out=, and: {after} {camera}"
+        )
+    return f"Reconstruct with: dcnet-reconstruct {shlex.join(files)} combine=true {camera}"
 
 
 def main() -> None:

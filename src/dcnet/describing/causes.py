@@ -169,11 +169,15 @@ def cut_short(candidate: Candidate) -> str:
     )
 
 
-def miscount(count: int, needed: int) -> str:
-    """Why there are `count` readings, where the camera takes `needed`."""
+def miscount(count: int, needed: int, each: int) -> str:
+    """Why there are `count` readings, where the camera takes `needed`, and `each` a pattern."""
     problem, surplus = f"The camera takes {needed} readings, but there are {count}.", count - needed
     if surplus < 0:
-        return f"{problem} Is the file truncated, or is it another camera's?"
+        whole, cut = count // each, f"delete the last {count % each} and " * bool(count % each)
+        return (
+            f"{problem} Is the file truncated, or is it another camera's? If the run was stopped "
+            f"early, {cut}give sampling.M={whole} (in Python, camera.changed(M={whole}))."
+        )
     if surplus < 4:
         return (
             f"{problem} If the first {surplus} belong to no mask, give lag={surplus}; if the last "

@@ -14,6 +14,7 @@ from dcnet.describing import causes
 from dcnet.describing.masks import camera_of_masks, check_masks
 from dcnet.describing.named import Found, find_named
 from dcnet.describing.raster import camera_of_raster, check_raster
+from dcnet.describing.scans import camera_of_scan, check_scan
 from dcnet.describing.series import Series, lagged
 from dcnet.describing.splits import Way
 from dcnet.errors import DcnetError
@@ -23,6 +24,7 @@ from dcnet.optics.facts import CameraFacts
 from dcnet.optics.layouts import phases_of
 from dcnet.optics.orders import is_named
 from dcnet.optics.pattern_files import listed_order
+from dcnet.optics.tiles import TiledPairs
 from dcnet.readers.recording import FEWEST_READINGS, Recording
 
 Origin = Literal["given", "from the file", "inferred", "assumed"]
@@ -184,13 +186,19 @@ class _Task:
 
     def _in(self, series: Series, check: bool) -> Found:
         known, stated = self.known, self.stated
+        if known.tile:
+            scan = camera_of_scan(known, stated, len(series.readings))
+            if check and isinstance(scan.layout, TiledPairs):
+                check_scan(scan.layout, series)
+            return Found(scan, ())
         if known.masks is None and (
             known.steps or make_basis(known.basis or "walsh", (4, 4)).signed
         ):
             return find_named(known, stated, series, check)
         camera = stated or camera_of_raster(known, series)
         if camera.reading_count != len(series.readings):
-            raise DcnetError(causes.miscount(len(series.readings), camera.reading_count))
+            counts = len(series.readings), camera.reading_count, camera.layout.readings_each
+            raise DcnetError(causes.miscount(*counts))
         if check and series.usable >= FEWEST_READINGS:
             if known.masks is None:
                 check_raster(camera, series)

@@ -96,7 +96,7 @@ def _plain_splits(known: CameraFacts, series: Series) -> list[Split]:
         kinds = kinds if series.timed or known.M else [1]
     count, needed = len(series.readings), (known.M or 0) * kinds[0]
     if known.M and not (kinds := [each for each in kinds if known.M * each == count]):
-        raise DcnetError(causes.miscount(count, needed))
+        raise DcnetError(causes.miscount(count, needed, needed // known.M))
     phases = known.steps if isinstance(known.steps, tuple) else None
     splits = [Split.of(series, Way(each, phases)) for each in kinds if count >= 2 * each]
     return list(filter(has_values, splits))

@@ -350,6 +350,7 @@ class Picture:
             "size": f"{camera.shape[0]} x {camera.shape[1]} ({origins['size']})"
             + f", on a grid of {used.shape[0]} x {used.shape[1]}" * (used.shape != camera.shape),
             "blocks": "{} x {}".format(*facts.blocks) if facts.blocks else "",
+            "tiles": "{} x {}".format(*facts.tile) if facts.tile else "",
             "basis": f"{camera.patterns.basis.name} ({origins['basis']})",
             "order": f"{order} ({origins['order']})",
             "patterns": f"{len(used)} used of {len(camera.patterns)} recorded"

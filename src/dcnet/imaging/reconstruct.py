@@ -16,6 +16,7 @@ from torch import Tensor
 from dcnet.calibration.calibrate import Calibrated, calibrate
 from dcnet.calibration.white import with_bins_of
 from dcnet.describing.describe import Description, describe
+from dcnet.describing.scans import joined_passes
 from dcnet.errors import DcnetError
 from dcnet.imaging.explained import check_explained
 from dcnet.imaging.picture import Picture, Turn
@@ -90,7 +91,8 @@ def reconstruct(
         prior: a `stats.h5` for the linear methods; by default, the shipped spectrum.
         variable, monitor: the file's array or column of readings, and of a reference diode.
         frames: how many frames the readings hold.
-        combine: whether `readings` is a list of repeated runs of one scene, to be averaged.
+        combine: whether `readings` is a list of runs of one scene: repeats, to be averaged, or
+            the passes of an adaptive scan.
         trace: whether they are a raw trace, with many samples for each mask.
         halves: for pairs that are not saved as plus, minus, plus, …: `stacked` if all plus halves
             come first, and `alternating` if every second pair has its minus half first.
@@ -132,6 +134,8 @@ def reconstruct(
     read = partial(_recording, given=given, variable=variable, monitor=monitor)
     told: dict[str, Any] = {"trace": trace, "lag": choices.lag, "check": check}
     recordings = [read(each, frames) for each in repeats]
+    if combine and (passes := joined_passes(recordings, _facts(given))):
+        recordings, combine = [passes], False
     recording = clearest(recordings[:1] if trace else recordings)
     runs = [describe(recording, given, frames, halves=halves, inverted=inverted, **told)]
     if combine:
@@ -225,6 +229,10 @@ def as_numbers(readings: np.ndarray | Tensor) -> np.ndarray:
     return values.astype(float)
 
 
+def _facts(given: Camera | CameraFacts) -> CameraFacts:
+    return given.facts if isinstance(given, Camera) else given
+
+
 def _recording(
     readings: Readings,
     frames: int | None,
@@ -234,7 +242,7 @@ def _recording(
 ) -> Recording:
     if isinstance(readings, Recording):
         return readings
-    facts = given.facts if isinstance(given, Camera) else given
+    facts = _facts(given)
     if isinstance(readings, str | Path):
         return read_recording(Path(readings).expanduser(), variable, monitor, facts.order_column)
     if variable is not None or monitor is not None or facts.order_column:

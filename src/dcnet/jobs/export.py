@@ -1,13 +1,9 @@
 """Files for a lab: the masks to show, simulated readings, or a method as an ONNX model."""
 
-import io
 import math
 from pathlib import Path
 
 import numpy as np
-import torch
-from PIL import Image
-from tqdm import tqdm
 
 from dcnet.datasets.folder import read_scene
 from dcnet.datasets.stacks import first_scene
@@ -21,10 +17,12 @@ from dcnet.optics import camera_file
 from dcnet.optics.camera import Camera
 from dcnet.optics.detector import Detector
 from dcnet.optics.matrices import frequencies
+from dcnet.planning.mask_files import write_frames
+from dcnet.planning.mirrors import Mirrors
 from dcnet.readers import native
 from dcnet.settings.runs import ExportSettings
 
-_OUTPUTS = {"patterns": "patterns/[0-9]*.png", "readings": "readings.h5", "onnx": "model.onnx"}
+_OUTPUTS = {"patterns": "patterns/[0-9]*.*", "readings": "readings.h5", "onnx": "model.onnx"}
 
 
 def run_export(settings: ExportSettings, parent: Path) -> Path:
@@ -43,7 +41,7 @@ def run_export(settings: ExportSettings, parent: Path) -> Path:
     with claim(path, config, *outputs) as folder:
         folder.reserve(*outputs)
         if what == "patterns":
-            write_masks(camera, folder, settings.scale)
+            _write_masks(camera, folder, settings)
         elif what == "readings":
             camera = _write_readings(setup, settings, folder)
         elif settings.protocol.intensity == "nominal":
@@ -59,7 +57,7 @@ def run_export(settings: ExportSettings, parent: Path) -> Path:
 def order_table(camera: Camera) -> str:
     """`order.csv`, which `sampling.order` reads: a pair (u, v), or the row of a mask, a line."""
     sequence, grid = camera.layout.sequence, camera.layout.basis.grid
-    if grid is None:
+    if grid is None or camera.facts.tile:
         return "\n".join(["row", *map(str, sequence.tolist())]) + "\n"
     down, across = sequence // grid[1], sequence % grid[1]
     if camera.facts.steps:
@@ -69,22 +67,12 @@ def order_table(camera: Camera) -> str:
     )
 
 
-def write_masks(camera: Camera, folder: Folder, scale: int) -> None:
-    """Write each mask as a PNG file, whose names sort in the order to show them.
-
-    Masks of 0 and 1 are one-bit images; others are grey. A pixel is `scale` x `scale` mirrors.
-    """
-    layout = camera.layout
-    for entry in tqdm(range(len(layout.sequence)), "Masks", leave=False, disable=None):
-        for place, mask in enumerate(layout.masks(torch.tensor([entry]))[0].numpy()):
-            levels = np.rint(255 * mask)
-            if levels.max() > 255:
-                raise DcnetError("A mirror cannot show values beyond ±1. Scale the matrix down.")
-            pixels = levels.astype(np.uint8).repeat(scale, 0).repeat(scale, 1)
-            image = Image.fromarray(pixels > 0 if not (levels % 255).any() else pixels)
-            image.save(buffer := io.BytesIO(), "png")
-            name = f"{entry * layout.masks_each + place:06d}_{layout.mask_names[place]}.png"
-            folder.write(f"patterns/{name}", buffer.getvalue(), sync=False)
+def _write_masks(camera: Camera, folder: Folder, settings: ExportSettings) -> None:
+    """Without a device, a frame is just as large as its mask."""
+    (height, width), (across, down) = camera.shape, settings.scale or (1, 1)
+    size = settings.mirrors or (width * across, height * down)
+    mirrors = Mirrors(size, settings.scale, settings.offset)
+    write_frames(camera, mirrors, folder, settings.frame_format, "patterns", labelled=True)
 
 
 def _write_readings(setup: Setup, settings: ExportSettings, folder: Folder) -> Camera:
@@ -102,7 +90,6 @@ def _write_readings(setup: Setup, settings: ExportSettings, folder: Folder) -> C
     )
     camera = camera.with_detector(None if math.isinf(alpha) else camera.detector or Detector())
     by_frame = np.asarray(readings).reshape(*truth.shape[:2], -1)
-    folder.write(
-        "readings.h5", native.content(by_frame, camera, truth.squeeze((0, 1)).numpy(), wavelengths)
-    )
+    more = {"truth": truth.squeeze((0, 1)).numpy(), "wavelengths": wavelengths}
+    folder.write("readings.h5", native.content(by_frame, camera, more))
     return camera

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from dcnet.datasets.images import Sources
+from dcnet.datasets.images import Sources, at_size
 from dcnet.datasets.sources import open_sources
 from dcnet.errors import DcnetError
 from dcnet.folders import claim, folder_name
@@ -15,14 +15,20 @@ from dcnet.jobs.cameras import files_key
 from dcnet.jobs.setup import plain
 from dcnet.methods.loading import MethodLoader
 from dcnet.optics import camera_file
-from dcnet.planning.plan import Plan, plan
+from dcnet.optics.bases import Shape
+from dcnet.optics.camera import Camera
+from dcnet.optics.facts import CameraFacts
+from dcnet.planning.passes import Pass, first_pass, next_pass
+from dcnet.planning.plan import Plan, plan, walsh_pairs
 from dcnet.planning.terms import Terms
 from dcnet.presets.validation import parse
-from dcnet.settings.camera import bench_facts
+from dcnet.readers.detect import read_recording
+from dcnet.readers.recording import Recording
+from dcnet.settings.camera import ADAPTIVE, bench_facts
 from dcnet.settings.experiment import Conditions
 from dcnet.settings.plan import PlanSettings
 from dcnet.settings.runs import RunSettings
-from dcnet.storage import code_digest
+from dcnet.storage import array_digest, code_digest
 
 
 class PlanJob:
@@ -30,12 +36,37 @@ class PlanJob:
         self.settings = settings
 
     @cached_property
+    def _earlier(self) -> list[Recording]:
+        return [read_recording(path, self.settings.variable) for path in self.settings.after]
+
+    @cached_property
+    def _facts(self) -> CameraFacts:
+        """What is stated of the camera so far."""
+        settings = self.settings
+        typed = CameraFacts(
+            **settings.detector.model_dump(include={"gain", "dark", "read_noise"}),
+            **bench_facts(settings.detector, settings.optics),
+        )
+        stored = camera_file.read(settings.camera) if settings.camera else CameraFacts()
+        return stored.overridden_by(typed)
+
+    @cached_property
+    def shape(self) -> Shape:
+        typed, earlier = self.settings.size, self._earlier[:1]
+        found = self._facts.size or next((run.stated.size for run in earlier), None)
+        if typed and found and typed != found:
+            raise DcnetError(f"The first run is {found[0]} x {found[1]}. Leave size= out.")
+        if not (shape := typed or found):
+            raise DcnetError("after= needs the camera of that run. Give its folder as camera=.")
+        return shape
+
+    @cached_property
     def _sources(self) -> Sources | None:
         if not (path := self.settings.images):
             return None
         if not path.exists():
             raise DcnetError(f"images={path} does not exist.")
-        return open_sources("folder" if path.is_dir() else "array", path, self.settings.size)
+        return open_sources("folder" if path.is_dir() else "array", path, self.shape)
 
     @property
     def _images(self) -> Tensor | None:
@@ -50,18 +81,22 @@ class PlanJob:
         inputs = {"images": self._sources and self._sources.content, **MethodLoader().inputs()}
         if isinstance(blur := self.settings.optics.blur, Path):
             inputs["blur"] = files_key(blur)
-        inputs["version of dcnet"] = code_digest("planning")
+        if self._earlier:
+            inputs["readings"] = array_digest(*(run.values for run in self._earlier))
+            camera = self.settings.camera
+            inputs["camera"] = files_key(*camera_file.paths(camera) if camera else ())
+        inputs["version of dcnet"] = code_digest("planning", "adaptive")
         return {**plain(self.settings), "images": None, "inputs": inputs}
 
     def folder(self, parent: Path) -> Path:
         """The plan's `out`, or a readable name under `parent`."""
-        words = ["plan", self.settings.masks, "x".join(map(str, self.settings.size))]
+        words = ["plan", self.settings.masks, "x".join(map(str, self.shape))]
         return self.settings.out or parent / folder_name(words, self.record)
 
     def plan(self) -> Plan:
         settings = self.settings
         return plan(
-            settings.size,
+            self.shape,
             **{key: getattr(settings, key) for key in Terms.model_fields},
             gain=settings.detector.gain,
             dark=settings.detector.dark or 0.0,
@@ -69,9 +104,29 @@ class PlanJob:
             **bench_facts(settings.detector, settings.optics),
             images=self._images,
             masks=settings.masks,
+            max_masks=settings.max_masks,
             seed=settings.seed,
             device=settings.device,
         )
+
+    def next_pass(self) -> Pass:
+        """The first pass of an adaptive scan, or the one after those that were read."""
+        settings, facts, time = self.settings, self._facts, None
+        if self._earlier:
+            facts = self._earlier[0].stated.unordered().overridden_by(facts)
+        numbers = {name: getattr(facts, name) for name in ("gain", "dark", "read_noise")}
+        stated = (
+            Camera(self.shape, M=1, **CameraFacts(**numbers, **facts.of_bench()).known())
+            if settings.budget or settings.time_ms
+            else None
+        )
+        if stated:
+            images = None if self._images is None else at_size(self._images, self.shape, "bilinear")
+            time = walsh_pairs(stated, settings, images, settings.seed)
+        if self._earlier:
+            return next_pass(self._earlier, self._facts, time, settings.max_masks)
+        assert stated and time
+        return first_pass(time, stated.facts.unordered(), settings.max_masks)
 
 
 @dataclass(frozen=True)
@@ -99,8 +154,13 @@ def planned_cameras(
     planned = []
     for budget in test.budget:
         own = {"size": run.dataset.size, "budget": budget, "masks": masks}
+        changes: dict[str, Any] = {}
+        if masks == ADAPTIVE:
+            # A scan gets as many masks as the best Walsh plan has.
+            own["masks"] = "walsh"
+            changes["sampling"] = run.sampling.model_copy(update={"order": ADAPTIVE})
         settings = parse(PlanSettings, shared | own)
-        with_camera = run.model_copy(update={"camera": PlanJob(settings).folder(parent)})
+        with_camera = run.model_copy(update=changes | {"camera": PlanJob(settings).folder(parent)})
         planned.append(
             PlannedRun(with_camera, test.model_copy(update={"budget": [budget]}), settings)
         )

@@ -37,6 +37,8 @@ def run_training(setup: Setup, parent: Path = OUTPUTS) -> Path:
     """Train into the run's folder, or continue to, and return the folder."""
     settings = setup.settings
     assert settings.train
+    if settings.sampling.is_adaptive:
+        raise DcnetError("sampling.order=adaptive is for scoring a ready method, not for training.")
     check_trainable(settings.net_name, Rehearsal(settings).run(), settings.train)
     setup.images.require_training_part()
     with claim_for_training(setup.folder(parent), setup.record, own_rank()) as folder:
@@ -66,7 +68,8 @@ def run_evaluation(setup: Setup, parent: Path = OUTPUTS) -> Path:
     with claim(setup.folder(parent), setup.record, *outputs) as folder:
         if not (folder / RESULTS).exists():
             results = reduce(Results.followed_by, (_score(*part) for part in _test_parts(setup)))
-            camera = {} if settings.dataset.whole else setup.camera.files()
+            has_many = settings.dataset.whole or settings.sampling.is_adaptive
+            camera = {} if has_many else setup.camera.files()
             folder.write_all({**camera, RESULTS: results.content(setup.record, "test")})
         return folder.path
 
@@ -91,6 +94,7 @@ def _score(setup: Setup, images: Tensor | Sources) -> Results:
         images,
         setup.camera,
         settings.alpha.mean,
+        adaptive=settings.sampling.is_adaptive,
         joint=settings.joint,
         faults=settings.faults,
         spread=settings.alpha.spread,

@@ -114,6 +114,10 @@ class Setup:
         if trained and self._has_trained_sampling():
             # Other test images would bring their own variance order.
             settings = settings.model_copy(update={"sampling": type(settings.sampling)()})
+        if settings.sampling.is_adaptive:
+            # Any order will do to count the masks.
+            stand_in = settings.sampling.model_copy(update={"order": "zigzag"})
+            settings = settings.model_copy(update={"sampling": stand_in})
         facts = stated_facts(settings, trained).overridden_by(CameraFacts(settings.dataset.size))
         basis = basis_of(facts.basis, facts.masks, facts.variable, facts.size, bool(facts.steps))
         if facts.masks is not None:
@@ -167,7 +171,7 @@ class Setup:
             inputs["statistics"] = file_digest(path / "stats.h5" if path.is_dir() else path)
         if settings.train and (code := user_code(settings.train.loss)):
             inputs["loss"] = code
-        return inputs | {"version of dcnet": code_digest(*COMPUTING, "jobs")}
+        return inputs | {"version of dcnet": code_digest(*COMPUTING, "adaptive", "jobs")}
 
     @cached_property
     def record(self) -> dict[str, Any]:

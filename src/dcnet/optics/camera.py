@@ -23,6 +23,7 @@ from dcnet.optics.layouts import LAYOUTS, Differences, Layout, PhaseSteps
 from dcnet.optics.orders import ORDERS, SCAN_ORDERS, fixed_order, is_named, scan_order
 from dcnet.optics.pattern_files import as_indices, as_masks, read_masks, read_order
 from dcnet.optics.patterns import Patterns
+from dcnet.optics.tiles import TiledBasis, TiledPairs, tiled_basis
 from dcnet.presets.validation import (
     Blocks,
     CarryOver,
@@ -46,6 +47,7 @@ class _Extent(Section):
     ratio: Ratio | None
     steps: Steps | None
     blocks: Blocks | None
+    tile: Size | None
 
 
 class _BenchNumbers(Section):
@@ -78,6 +80,7 @@ class Camera:
         steps: for a phase-shifting Fourier scan: 3 or 4, or its phases in degrees.
         blocks: (rows, columns). All else then describes one block, and is repeated over this grid
             row by row. Such a camera is for `simulate` and `reconstruct`.
+        tile: for the camera of a `Scan`: the size of the tile that each pair of masks lights.
         gain, dark, read_noise: a reading is gain · Poisson + Normal(dark, read_noise²). Each is a
             number, or one for each spectral bin. Without a gain the detector is unknown: it is
             simulated as a photon counter, and the noise of its readings is estimated.
@@ -107,6 +110,7 @@ class Camera:
         readings: str | None = None,
         steps: int | Sequence[float] | None = None,
         blocks: tuple[int, int] | None = None,
+        tile: int | tuple[int, int] | None = None,
         gain: PerBin | None = None,
         dark: PerBin = 0.0,
         read_noise: PerBin = 0.0,
@@ -116,9 +120,15 @@ class Camera:
         leak: float | None = None,
     ) -> None:
         numbers = {"size": size, "M": M, "ratio": ratio, "steps": steps, "blocks": blocks}
+        numbers["tile"] = tile
         extent = parse(_Extent, {name: np.asarray(v).tolist() for name, v in numbers.items()})
         steps = extent.steps
-        full = basis_of(basis, masks, variable, extent.size, bool(steps))
+        if not extent.tile:
+            full = basis_of(basis, masks, variable, extent.size, bool(steps))
+        elif masks is not None or steps or order is None or is_named(order):
+            raise DcnetError("Tiles are for the camera of a Scan, which lists its own order.")
+        else:
+            full = tiled_basis(basis or "walsh", extent.size or (64, 64), extent.tile)
         _check_blocks(extent.blocks, full.shape, blur)
         if order is None:
             order = "zigzag" if full.grid and full.signed else "natural"
@@ -143,6 +153,7 @@ class Camera:
             readings=None if steps else self.layout.name,
             steps=steps,
             blocks=extent.blocks,
+            tile=extent.tile,
             **(self.detector.numbers() if self.detector else {}),
             blur=spread,
             **_bench_numbers(self.layout, carry_over=carry_over, saturation=saturation, leak=leak),
@@ -331,6 +342,10 @@ def _layout(
         if readings:
             raise DcnetError("A phase-shifting scan has one reading for each step: omit readings=.")
         return PhaseSteps(basis, sequence, steps)
+    if isinstance(basis, TiledBasis):
+        if readings not in (None, "pairs"):
+            raise DcnetError(f"An adaptive scan is read as pairs, not as readings={readings}.")
+        return TiledPairs(basis, sequence)
     readings = readings or ("pairs" if basis.signed else "single")
     if readings not in LAYOUTS:
         raise DcnetError(f"There is no layout readings={readings}. Choose {', '.join(LAYOUTS)}.")

@@ -37,6 +37,7 @@ class _Fields(Section):
     readings: str | None = None
     steps: Steps | None = None
     blocks: Blocks | None = None
+    tile: Size | None = None
     gain: Finite | list[Finite] | None = None
     dark: Finite | list[Finite] | None = None
     read_noise: Finite | list[Finite] | None = None

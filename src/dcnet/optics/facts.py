@@ -37,6 +37,7 @@ class CameraFacts:
     readings: str | None = None
     steps: int | tuple[float, ...] | None = None
     blocks: tuple[int, int] | None = None
+    tile: tuple[int, int] | None = None
     gain: PerBin | None = None
     dark: PerBin | None = None
     read_noise: PerBin | None = None
@@ -74,14 +75,14 @@ class CameraFacts:
         if stated.keys() & {"M", "ratio"}:
             outdated += ["M", "ratio"]
         if "order" in stated:
-            outdated += ["ties", "transposed"]
+            outdated += ["ties", "transposed", *["tile"] * is_named(other.order)]
         if "masks" in stated:
-            outdated += ["basis", "variable", "steps"]
+            outdated += ["basis", "variable", "steps", "tile"]
         if stated.get("basis") not in (None, "matrix", self.basis):
             outdated += ["masks", "variable", "steps"]
         if "steps" in stated or "readings" in stated:
             outdated += ["steps", "readings"]
-        if "size" in stated and "order" not in stated:
+        if "size" in stated and "order" not in stated and not self.tile:
             stated["order"] = self._order_for_any_size(stated["size"])
         return replace(self, **{**dict.fromkeys(outdated), **stated})
 

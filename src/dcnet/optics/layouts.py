@@ -246,21 +246,25 @@ class PlusHalves(Pairs):
         )
 
 
-class _Averaging(Layout):
+class Averaging(Layout):
     """A layout in which a pattern can be read more than once.
 
     Attributes:
         places: the pattern that each estimate is of, from 0 to M - 1, or -1 for none.
     """
 
-    def _patterns_of(self, indices: Tensor) -> Patterns:
-        distinct = list(dict.fromkeys(indices[indices >= 0].tolist()))
+    def _patterns_of(self, indices: Tensor, first: Tensor | None = None) -> Patterns:
+        """The distinct ones of `indices`, after any that come `first` whether read or not."""
+        listed = indices if first is None else torch.cat([first, indices])
+        distinct = list(dict.fromkeys(listed[listed >= 0].tolist()))
         patterns = Patterns(self.basis, torch.tensor(distinct, dtype=torch.long))
         place_of = torch.full((self.basis.count + 1,), -1)
         place_of[patterns.indices] = torch.arange(len(patterns))
         self.places = place_of[indices]
         self._slots = Constant(self.places + 1)
-        self.repeats = Constant(self._slots.value.bincount()[1:].double())
+        self.repeats = Constant(
+            self._slots.value.bincount(minlength=len(patterns) + 1)[1:].double()
+        )
         return patterns
 
     def average(self, estimates: Tensor) -> Tensor:
@@ -275,7 +279,7 @@ class _Averaging(Layout):
         return shares[..., self._slots.like(values)]
 
 
-class SingleMasks(_Averaging):
+class SingleMasks(Averaging):
     """One reading a mask. Masks that repeat or are all off (-1 in the sequence) are references."""
 
     name = "single"
@@ -322,7 +326,7 @@ def step_mixture(steps: int | tuple[float, ...]) -> np.ndarray:
     return np.cos(np.radians(phases_of(steps)[:, None] + [45, -45]))
 
 
-class PhaseSteps(_Averaging):
+class PhaseSteps(Averaging):
     """Each frequency k is shown as ½ + ½ cos(θₖ + φ), for S phases φ that are evenly spaced.
 
     The steps give Σ f cos θₖ and Σ f sin θₖ, and so the basis's patterns for both k and -k.

@@ -110,7 +110,11 @@ def expose(
 ) -> Exposure:
     """Measure `images` (..., h, w), on their device, with fresh noise."""
     readings, alpha = draw_readings(images, camera, source, generator)
-    measured = measure(readings, camera)
+    return exposure_of(images, alpha, measure(readings, camera), source)
+
+
+def exposure_of(images: Tensor, alpha: Tensor, measured: Measurement, source: Source) -> Exposure:
+    """With what only a simulation knows of the `source` added to the measurement."""
     measured = replace(measured, nominal=source.nominal(images))
     if source.noiseless:
         measured = replace(measured, variance=torch.zeros_like(measured.variance))

@@ -14,6 +14,7 @@ from dcnet.optics.blur import Blur, stated_blur
 from dcnet.optics.pattern_files import read_masks
 from dcnet.optics.patterns import Patterns
 from dcnet.optics.shifted import ShiftedBasis
+from dcnet.optics.tiles import tiled_basis
 from dcnet.presets.validation import LARGEST_SIDE
 from dcnet.storage import Content
 
@@ -31,6 +32,8 @@ def patterns_from_state(state: dict[str, Any]) -> Patterns:
     basis: Basis
     if "kernels" in state:
         basis = ShiftedBasis(state["kernels"], tuple(state["stride"].tolist()))
+    elif "tile" in state:
+        basis = tiled_basis(state["basis"], tuple(state["shape"]), tuple(state["tile"].tolist()))
     elif "matrix" in state:
         basis = MatrixBasis(state["matrix"])
     else:

@@ -35,9 +35,10 @@ class Family(ABC):
         self.shape, self.pixels = prior.shape, math.prod(prior.shape)
 
     def counts(self) -> list[int]:
-        """The numbers of patterns to choose from: 16, 24, 32, 48, … as far as time allows."""
+        """The numbers of patterns to choose from: 16, 24, 32, 48, … as far as they fit."""
         ladder = (factor << power for power in range(3, 18) for factor in (2, 3))
-        return [c for c in ladder if c <= self.pixels and self.light.alpha(self.masks(c)) > 0]
+        held = (c for c in ladder if c <= self.pixels and self.masks(c) <= self.light.max_masks)
+        return [count for count in held if self.light.alpha(self.masks(count)) > 0]
 
     @abstractmethod
     def masks(self, count: int) -> int:

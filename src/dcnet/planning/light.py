@@ -22,6 +22,7 @@ class Light:
         room: the light that reaches the detector past the mirrors, as a share of `scene`.
         per_ms: the photons that a white pixel gives in a millisecond, if known.
         bench: the stated `Camera` arguments of the bench, with any saturation in photons.
+        max_masks: the most masks that the device can hold.
     """
 
     budget: float
@@ -31,6 +32,7 @@ class Light:
     detector: Detector
     per_ms: float | None = None
     bench: Mapping[str, Any] = field(default_factory=dict)
+    max_masks: float = math.inf
 
     @classmethod
     def of(cls, terms: Terms, detector: Detector | None, scene: float) -> Light:
@@ -64,6 +66,11 @@ class Light:
     def alpha(self, masks: int) -> float:
         """The photons that a white pixel gives during one of so many masks. It can be negative."""
         return self.budget / masks - self.switching
+
+    def exposure_in_words(self, alpha: float) -> str:
+        if self.per_ms:
+            return f"for {alpha / self.per_ms:.4g} ms"
+        return f"until a white pixel gives {alpha:.4g} photons"
 
     def brightest_reading(self, alpha: float) -> float:
         """What an all-on mask reads, in the detector's units."""

@@ -1,100 +1,93 @@
-"""Files for the bench: the masks as one array, and as 1-bit images at a mirror device's size."""
+"""Files for the bench: the masks as one array, and as frames at a mirror device's size."""
 
 import io
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import batched
 
 import numpy as np
 import torch
 from PIL import Image
 from tqdm import tqdm
 
-from dcnet.errors import DcnetError
 from dcnet.folders import Folder
-from dcnet.optics.bases import Shape
 from dcnet.optics.camera import Camera
+from dcnet.planning.mirrors import MASKS_IN_A_PACKED_IMAGE, Mirrors
+from dcnet.presets.validation import FrameFormat
 from dcnet.runtime import chunks
 
 MASKS, FRAMES = "masks.npy", "frames"
 _LARGEST_ARRAY = 1 << 29
+_MASKS_IN_A_FILE = {"png": 1, "bmp": 1, "bmp24": MASKS_IN_A_PACKED_IMAGE, "alp": 100}
 
 
-def each_mask(camera: Camera) -> Iterator[np.ndarray]:
-    """The camera's masks (h, w), as booleans, in the order to show them. Few are held at once."""
-    entries = torch.arange(len(camera.layout.sequence))
+def each_mask(camera: Camera, first: int = 0) -> Iterator[np.ndarray]:
+    """The masks (h, w) from the entry `first` on, in their order. Few are held at once."""
+    entries = torch.arange(first, len(camera.layout.sequence))
     for part in chunks(len(entries), camera.shape):
-        yield from (camera.layout.masks(entries[part]).flatten(0, 1) > 0.5).numpy()
+        yield from camera.layout.masks(entries[part]).flatten(0, 1).numpy()
 
 
-def array_bytes(camera: Camera) -> int:
-    return camera.layout.mask_count * math.prod(camera.shape)
+def _count(camera: Camera, first: int) -> int:
+    return camera.layout.mask_count - first * camera.layout.masks_each
 
 
-def fits_an_array(camera: Camera) -> bool:
-    """Whether `masks.npy` would be of a size that a lab can load."""
-    return array_bytes(camera) <= _LARGEST_ARRAY
+def too_large_for_an_array(camera: Camera, first: int = 0) -> str | None:
+    """A note, if `masks.npy` would be too large for a lab to load."""
+    size = _count(camera, first) * math.prod(camera.shape)
+    if size <= _LARGEST_ARRAY:
+        return None
+    return (
+        f"{MASKS} would take {size / 1e9:.1f} GB and is left out. "
+        "mirrors= writes the masks one by one."
+    )
 
 
-def write_array(camera: Camera, folder: Folder) -> None:
-    """Write the masks (K, h, w) as uint8."""
-    masks = np.fromiter(each_mask(camera), (np.uint8, camera.shape), camera.layout.mask_count)
-    np.save(buffer := io.BytesIO(), masks)
-    folder.write(MASKS, buffer.getvalue())
+def write_plan(
+    camera: Camera, folder: Folder, mirrors: Mirrors | None, form: FrameFormat, first: int = 0
+) -> None:
+    """Write the masks of 0 and 1 from the entry `first` on, and the whole camera."""
+    if mirrors:
+        write_frames(camera, mirrors, folder, form, first=first)
+    if not too_large_for_an_array(camera, first):
+        masks = (mask > 0.5 for mask in each_mask(camera, first))
+        array = np.fromiter(masks, (np.uint8, camera.shape), _count(camera, first))
+        np.save(buffer := io.BytesIO(), array)
+        folder.write(MASKS, buffer.getvalue())
+    # Last, so that a folder with a camera.yaml is complete.
+    folder.write_all(camera.files())
 
 
-@dataclass(frozen=True)
-class Placement:
-    """Where a mask lies on a mirror device. Each pair is (across, down), as devices are quoted.
+def write_frames(
+    camera: Camera,
+    mirrors: Mirrors,
+    folder: Folder,
+    form: FrameFormat,
+    directory: str = FRAMES,
+    labelled: bool = False,
+    first: int = 0,
+) -> None:
+    """Write files that are named by their first mask, and so sort in the order to show them.
 
-    Attributes:
-        scale: the mirrors along the side of one pixel.
-        offset: the first mirror of the mask, from the top left.
+    Args:
+        labelled: whether the name of a single mask also says which half or step it is.
     """
-
-    mirrors: tuple[int, int]
-    scale: int
-    offset: tuple[int, int]
-
-    @classmethod
-    def of(
-        cls,
-        shape: Shape,
-        mirrors: tuple[int, int],
-        scale: int | None = None,
-        offset: tuple[int, int] | None = None,
-    ) -> Placement:
-        """By default, masks of `shape` (h, w) are as large as fits, and centred."""
-        scale = scale or max(1, min(mirrors[0] // shape[1], mirrors[1] // shape[0]))
-        width, height = shape[1] * scale, shape[0] * scale
-        spare = mirrors[0] - width, mirrors[1] - height
-        left, top = offset or (0, 0)
-        if left > spare[0] or top > spare[1]:
-            raise DcnetError(
-                f"The masks are larger than the device: at scale={scale}"
-                + (f" and offset=[{left},{top}]" if offset else "")
-                + f" they need {left + width} x {top + height} mirrors, and it has "
-                f"{mirrors[0]} x {mirrors[1]}."
-            )
-        return cls(mirrors, scale, offset or (spare[0] // 2, spare[1] // 2))
-
-    def __str__(self) -> str:
-        return (
-            f"On the {self.mirrors[0]} x {self.mirrors[1]} device, a pixel is {self.scale} x "
-            f"{self.scale} mirrors, and the masks start {self.offset[0]} from the left and "
-            f"{self.offset[1]} from the top."
-        )
-
-    def frame(self, mask: np.ndarray) -> Image.Image:
-        """The device's 1-bit image for a boolean mask (h, w). Mirrors outside it are off."""
-        frame, size = Image.new("1", self.mirrors), np.multiply(mask.shape[::-1], self.scale)
-        frame.paste(Image.fromarray(mask).resize(size.tolist()), self.offset)
-        return frame
+    mirrors.place(camera.shape)
+    masks = tqdm(each_mask(camera, first), "Frames", _count(camera, first), False, disable=None)
+    each, labels = _MASKS_IN_A_FILE[form], camera.layout.mask_names
+    for number, part in enumerate(batched(masks, each, strict=False)):
+        label = f"_{labels[number % len(labels)]}" * (labelled and each == 1)
+        suffix, content = _encoded(np.stack(part), mirrors, form)
+        folder.write(f"{directory}/{number * each:06d}{label}.{suffix}", content, sync=False)
 
 
-def write_frames(camera: Camera, placement: Placement, folder: Folder, suffix: str) -> None:
-    """Write one image a mask, with names that sort in the order to show them."""
-    masks = tqdm(each_mask(camera), "Frames", camera.layout.mask_count, leave=False, disable=None)
-    for place, mask in enumerate(masks):
-        placement.frame(mask).save(buffer := io.BytesIO(), suffix)
-        folder.write(f"{FRAMES}/{place:06d}.{suffix}", buffer.getvalue(), sync=False)
+def _encoded(masks: np.ndarray, mirrors: Mirrors, form: FrameFormat) -> tuple[str, bytes]:
+    buffer, suffix = io.BytesIO(), {"alp": "npy", "bmp24": "bmp"}.get(form, form)
+    if form == "alp":
+        np.save(buffer, mirrors.frames(masks))
+    elif form == "bmp24":
+        Image.fromarray(mirrors.packed(masks)[0]).save(buffer, suffix)
+    else:
+        [frame], is_grey = mirrors.frames(masks), (np.rint(255.0 * masks) % 255).any()
+        Image.fromarray(frame if is_grey else frame > 0).save(buffer, suffix)
+    return suffix, buffer.getvalue()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import cast
+from typing import cast, get_args
 
 import numpy as np
 from torch import Tensor
@@ -23,10 +23,11 @@ from dcnet.optics.facts import Spread
 from dcnet.planning import mask_files
 from dcnet.planning.families import FAMILIES, FEWEST_PATTERNS, Walsh
 from dcnet.planning.light import Light
+from dcnet.planning.mirrors import Mirrors
 from dcnet.planning.scenes import representatives, typical_scenes
 from dcnet.planning.terms import Terms
 from dcnet.planning.trials import Simulator, Trial
-from dcnet.presets.validation import Section, Size, parse
+from dcnet.presets.validation import Count, FrameFormat, Section, Size, parse
 from dcnet.runtime import choose_device
 
 _SMALLEST_SIDE, _LARGEST_BUDGET = 8, 1e15
@@ -42,6 +43,7 @@ _FAINTEST = 1e-12
 
 class _Extent(Section):
     size: Size
+    max_masks: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -83,25 +85,22 @@ class Plan:
 
     def masks(self) -> Iterator[np.ndarray]:
         """Each mask (h, w), as booleans, in the order to show them."""
-        return mask_files.each_mask(self.camera)
+        return (mask > 0.5 for mask in mask_files.each_mask(self.camera))
 
     def save(
         self,
         folder: str | Path | Folder,
         mirrors: tuple[int, int] | None = None,
-        scale: int | None = None,
+        scale: int | tuple[int, int] | None = None,
         offset: tuple[int, int] | None = None,
-        frame_format: str = "png",
+        frame_format: FrameFormat = "png",
     ) -> None:
         """Write `camera.yaml` and `masks.npy`; with `mirrors` (width, height), `frames/` too."""
+        if frame_format not in get_args(FrameFormat):
+            raise DcnetError(f"frame_format is one of {', '.join(get_args(FrameFormat))}.")
         folder = folder if isinstance(folder, Folder) else Folder(Path(folder).expanduser())
-        placement = mirrors and mask_files.Placement.of(self.camera.shape, mirrors, scale, offset)
-        if placement:
-            mask_files.write_frames(self.camera, placement, folder, frame_format)
-        if mask_files.fits_an_array(self.camera):
-            mask_files.write_array(self.camera, folder)
-        # Last, so that a folder with a camera.yaml is complete.
-        folder.write_all(self.camera.files())
+        device = Mirrors(mirrors, scale, offset) if mirrors else None
+        mask_files.write_plan(self.camera, folder, device, frame_format)
 
     def __str__(self) -> str:
         layout, (height, width) = self.camera.layout, self.camera.shape
@@ -110,9 +109,6 @@ class Plan:
         kind = f"{measuring:,} {self.chosen.family} ones and {references} references"
         if self.chosen is self.walsh:
             kind = f"{len(layout.patterns):,} Walsh pairs"
-        exposure = f"until a white pixel gives {self.alpha:.4g} photons"
-        if self.exposure_ms:
-            exposure = f"for {self.exposure_ms:.4g} ms"
         expected = f"Expect a PSNR of {self.psnr:.1f} dB."
         if self.chosen is not self.walsh:
             expected += (
@@ -121,7 +117,7 @@ class Plan:
             )
         return "\n".join([
             f"Show {layout.mask_count:,} masks of {height} x {width}: {kind}.",
-            f"Expose each {exposure}.",
+            f"Expose each {self.light.exposure_in_words(self.alpha)}.",
             expected,
             *self.notes,
         ])  # fmt: skip
@@ -147,6 +143,7 @@ def plan(
     full_scale: float | None = None,
     images: Images | None = None,
     masks: str = "best",
+    max_masks: int | None = None,
     seed: int = 0,
     device: str = "auto",
 ) -> Plan:
@@ -169,25 +166,22 @@ def plan(
         images: scenes (K, H, W) like those to come. By default, everyday photographs.
         masks: `designed`, `compact`, `walsh`, `raster` or `random`. `best` chooses between
             `designed` and `walsh`.
+        max_masks: the most masks that the device can hold.
     """
     terms = parse(Terms, {
         "budget": budget, "room": room, "all_on": all_on, "all_off": all_off,
         "exposure_ms": exposure_ms, "time_ms": time_ms, "switch_ms": switch_ms,
         "full_scale": _SIXTEEN_BITS if full_scale is None and gain else full_scale,
     })  # fmt: skip
+    if masks == "adaptive":
+        raise DcnetError("In Python, adaptive masks come from dcnet.Scan.")
     if masks not in ("best", *FAMILIES):
         raise DcnetError(f"There are no masks={masks}. Choose best, {', '.join(FAMILIES)}.")
     shape, detector = _shape(size), Detector.stated(gain, dark, read_noise)
     own = None if images is None else at_size(as_grey(images), shape, "bilinear")
-    prior = _prior(own, shape)
     stated = Camera(shape, M=1, carry_over=carry_over, saturation=saturation, blur=blur, leak=leak)
-    bench = stated.facts.of_bench()
-    in_photons = {"saturation": saturation / (gain or 1)} if saturation else {}
-    light = Light.of(terms, detector, scene=prior.grey * math.prod(shape))
-    light = replace(light, bench=bench | in_photons)
-    seen = SpectralPrior(prior.grey, stated.patterns.blurred_spectrum(prior.spectrum) + _FAINTEST)
-    pairs = Walsh(seen if "blur" in bench else prior, light, seed)
-    _check_time(pairs)
+    pairs = walsh_pairs(stated.with_detector(detector), terms, own, seed, max_masks)
+    light, bench = pairs.light, stated.facts.of_bench()
 
     scenes = typical_scenes(shape) if own is None else representatives(own)
     simulator = Simulator(scenes, MethodLoader(device=choose_device(device)), seed)
@@ -207,6 +201,22 @@ def plan(
     notes += _warnings(chosen, light, terms.full_scale)
     camera = (chosen.camera.changed(**bench) if bench else chosen.camera).with_detector(detector)
     return Plan(camera, chosen, walsh, pairs.prior, light, tuple(notes), simulator)
+
+
+def walsh_pairs(
+    stated: Camera, terms: Terms, images: Tensor | None, seed: int, max_masks: int | None = None
+) -> Walsh:
+    """The Walsh scans that fit these terms, on the bench and the detector of `stated`."""
+    prior, bench = _prior(images, _shape(stated.shape)), stated.facts.of_bench()
+    if "saturation" in bench and stated.detector:
+        bench["saturation"] /= float(stated.detector.gain)
+    light = Light.of(terms, stated.detector, scene=prior.grey * math.prod(stated.shape))
+    held = parse(_Extent, {"size": stated.shape, "max_masks": max_masks}).max_masks
+    light = replace(light, bench=bench, max_masks=held or math.inf)
+    seen = SpectralPrior(prior.grey, stated.patterns.blurred_spectrum(prior.spectrum) + _FAINTEST)
+    pairs = Walsh(seen if "blur" in bench else prior, light, seed)
+    _check_time(pairs)
+    return pairs
 
 
 def _why_not(
@@ -251,6 +261,8 @@ def _prior(images: Tensor | None, shape: Shape) -> SpectralPrior:
 def _check_time(pairs: Walsh) -> None:
     """Refuse a time in which not even the fewest patterns are worth showing."""
     light, masks = pairs.light, pairs.masks(FEWEST_PATTERNS)
+    if masks > light.max_masks:
+        raise DcnetError(f"max_masks={light.max_masks} is too few: a plan takes {masks}.")
     if light.per_ms and not pairs.counts():
         raise DcnetError(
             f"time_ms={light.budget / light.per_ms:g} is shorter than the switching: the smallest "
@@ -278,9 +290,6 @@ def _warnings(chosen: Trial, light: Light, full_scale: float | None) -> list[str
             f"{brightest:,.0f}, and full_scale is {full_scale:,.0f}. Split each exposure into at "
             f"least {reads} reads and add them, or plan for less light."
         )
-    if not mask_files.fits_an_array(chosen.camera):
-        notes.append(
-            f"{mask_files.MASKS} would take {mask_files.array_bytes(chosen.camera) / 1e9:.1f} GB "
-            "and is left out. mirrors= writes the masks one by one."
-        )
+    if note := mask_files.too_large_for_an_array(chosen.camera):
+        notes.append(note)
     return notes

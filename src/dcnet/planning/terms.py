@@ -21,6 +21,10 @@ class Terms(Section):
     switch_ms: NonNegative | None = None
     full_scale: Positive | None = None
 
+    @property
+    def needs_light(self) -> bool:
+        return True
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = [
@@ -29,11 +33,11 @@ class Terms(Section):
         missing = [key for key in _LAB_TERMS if key not in given]
         if self.budget and given:
             raise ValueError(f"Give budget or {given[0]}, not both")
-        if not self.budget and not given:
+        if not self.budget and not given and self.needs_light:
             raise ValueError(
                 "Say how much light there is: budget, or all_on, exposure_ms and time_ms"
             )
-        if not self.budget and missing:
+        if given and missing:
             raise ValueError(f"{given[0]} also needs {' and '.join(missing)}")
         if self.room is not None and self.all_off is not None:
             raise ValueError("Give the room light as room or as all_off, not both")

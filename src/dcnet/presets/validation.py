@@ -1,8 +1,9 @@
 """Records that check their own fields, and the kinds of value that they share."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -63,6 +64,27 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, defer_build=True, ser_json_inf_nan="constants"
     )
+
+
+def _as_width_and_height(mirrors: Any) -> Any:
+    if not isinstance(mirrors, str | int):
+        return mirrors
+    if not (found := re.fullmatch(r"(\d+) ?x ?(\d+)", str(mirrors))):
+        raise ValueError("give the width and the height, as in 1024x768")
+    return found.groups()
+
+
+_Side = Annotated[int, Field(gt=0, le=8192)]
+_Place = Annotated[int, Field(ge=0)]
+FrameFormat = Literal["png", "bmp", "bmp24", "alp"]
+
+
+class Placement(Section):
+    """A mirror device, and where masks lie on it. `dcnet.Mirrors` explains each."""
+
+    mirrors: Annotated[tuple[_Side, _Side] | None, BeforeValidator(_as_width_and_height)] = None
+    scale: Annotated[tuple[_Side, _Side] | None, BeforeValidator(_as_shape)] = None
+    offset: tuple[_Place, _Place] | None = None
 
 
 def parse[S: Section](kind: type[S], values: Mapping[str, Any], prefix: str = "") -> S:

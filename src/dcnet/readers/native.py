@@ -1,5 +1,6 @@
 """dcnet's own HDF5 layout for readings."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import h5py
@@ -16,9 +17,12 @@ _DETECTOR = ("gain", "dark", "read_noise")
 
 
 def content(
-    readings: np.ndarray, camera: Camera, truth: np.ndarray, wavelengths: np.ndarray | None = None
+    readings: np.ndarray,
+    camera: Camera,
+    more: Mapping[str, np.ndarray | None],
+    notes: Mapping[str, str] | None = None,
 ) -> bytes:
-    """The file of `readings` (frames, bins, R), with the scene that they were simulated from.
+    """The file of `readings` (frames, bins, R), with `more` arrays and `notes` as attributes.
 
     Pairs of one frame go in `/plus` and `/minus`, (M,) or (M, bins). Anything else goes in
     `/readings`, (frames, R, bins).
@@ -28,11 +32,10 @@ def content(
     if camera.facts.readings == "pairs" and len(values) == 1:
         frame = values[0] if values.shape[2] > 1 else values[0, :, 0]
         arrays = {"plus": frame[0::2], "minus": frame[1::2]}
-    arrays |= {"indices": camera.layout.sequence.numpy(), "truth": truth}
-    if wavelengths is not None:
-        arrays["wavelengths"] = wavelengths
-    stored = "readings", "steps", *_DETECTOR, *BENCH_FACTS
-    attributes = {name: facts[name] for name in stored if name in facts}
+    arrays |= {"indices": camera.layout.sequence.numpy()}
+    arrays |= {name: array for name, array in more.items() if array is not None}
+    stored = "readings", "steps", "tile", *_DETECTOR, *BENCH_FACTS
+    attributes = {name: facts[name] for name in stored if name in facts} | dict(notes or {})
     return as_hdf5(arrays, {"shape": camera.shape, "basis": camera.layout.basis.name, **attributes})
 
 
@@ -59,13 +62,14 @@ def read(path: Path) -> Recording:
         height, width = map(int, attributes["shape"])
         is_calibrated = np.any(attributes.get("gain", 0))
         steps = np.asarray(attributes.get("steps", 0)).tolist()
-        wavelengths = arrays.get("wavelengths")
+        wavelengths, tile = arrays.get("wavelengths"), attributes.get("tile")
         stated = CameraFacts(
             (height, width),
             arrays["indices"].read(1 << 20, "iu").astype(np.int64),
             basis=str(attributes["basis"]),
             readings="pairs" if "plus" in arrays else attributes.get("readings"),
             steps=tuple(steps) if isinstance(steps, list) else int(steps) or None,
+            tile=None if tile is None else (int(tile[0]), int(tile[1])),
             **{name: attributes.get(name, 0.0) for name in _DETECTOR if is_calibrated},
             **{name: attributes[name] for name in BENCH_FACTS if name in attributes},
         )

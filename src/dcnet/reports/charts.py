@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 
 from dcnet.jobs.sweep import Cell
 from dcnet.reports.drawing import Panel, sheet
+from dcnet.reports.scan_figure import density_panel
 from dcnet.reports.table import Table
 
 _GALLERY_COLUMNS = 6
@@ -134,9 +135,25 @@ def gallery(table: Table) -> Figure:
             rows.append([Panel(truth, "truth"), *(image for image, _ in pairs)])
             *errors, last = (error for _, error in pairs)
             rows.append([None, *errors, replace(last, colour_bar=True, bar_label="absolute error")])
+            rows += _where_masks_went(cells[first : first + _GALLERY_COLUMNS], index)
     protocol = table.cells[0].row.settings.protocol.name
     caption = f"{table.heading(condition)}; {dataset}, protocol {protocol}"
     return sheet(rows or [[Panel(np.ones((8, 8)), "no example in common")]], caption, inches=1.45)
+
+
+def _where_masks_went(cells: list[Cell], index: int) -> list[list[Panel | None]]:
+    """One more row, if any of the runs is adaptive."""
+    maps = {
+        column: cell.results.density[cell.level, list(cell.results.image_index).index(index)]
+        for column, cell in enumerate(cells, 1)
+        if cell.results.density is not None
+    }
+    if not maps:
+        return []
+    most, last = max(density.max() for density in maps.values()), max(maps)
+    return [
+        [density_panel(maps[c], most, c == last) if c in maps else None for c in range(last + 1)]
+    ]
 
 
 def _panels(cell: Cell, index: int) -> tuple[Panel, Panel]:

@@ -24,7 +24,7 @@ def summary(settings: RunSettings, results: Results, split: str) -> str:
     lines = [
         f"{settings.net_name} on {len(results.image_index)} {split} images of "
         f"{settings.dataset}, protocol {settings.protocol.name}, "
-        f"M = {results.facts['patterns']}"
+        f"M = {results.facts['patterns']}" + ", chosen adaptively" * (results.density is not None)
     ]
     if left_out := results.facts["left_out"]:
         lines.append(f"Left out {left_out} images that the network was trained on.")

@@ -5,18 +5,21 @@ Matplotlib takes longer to import than a run to reconstruct, so its figures are 
 
 from typing import Any
 
+import torch
+
 from dcnet.describing.causes import Preview
 from dcnet.imaging.comparison import Entry
 from dcnet.imaging.picture import Picture
 from dcnet.imaging.region_values import RegionValues
 from dcnet.optics import camera_file
+from dcnet.optics.tiles import TiledPairs
 from dcnet.reports.pictures import PICTURE_FILES, picture_files
 from dcnet.storage import Content
 
 CANDIDATES, _COMPARISON, _TRACE = "candidates.png", "comparison.png", "trace.png"
 _REGIONS = ("regions.csv", "regions.png")
-_MOST_PRINTED = 10
-NAMES = (*PICTURE_FILES, *camera_file.FILE_PATTERNS, _TRACE, _COMPARISON, *_REGIONS)
+_MASKS, _MOST_PRINTED = "masks.png", 10
+NAMES = (*PICTURE_FILES, *camera_file.FILE_PATTERNS, _TRACE, _MASKS, _COMPARISON, *_REGIONS)
 _SCALES = {
     "common": "PSNR against the reference, with every image on its scale",
     "paper": "PSNR by the paper's rule: the reference is stretched, each image has its own scale",
@@ -26,13 +29,19 @@ _SCALES = {
 def of_picture(
     picture: Picture, config: dict[str, Any], found: RegionValues | None = None
 ) -> dict[str, Content]:
-    """The camera, the images and arrays, any regions' numbers, and how a raw trace was cut."""
+    """The camera, the images and arrays, any regions' numbers, and how the run went."""
     files = picture.camera.files() | picture_files(picture, config, found)
     if found:
         from dcnet.reports.regions import regions_figure, regions_table
 
         files[_REGIONS[0]] = regions_table(picture, found)
         files[_REGIONS[1]] = regions_figure(picture, found)
+    if isinstance(layout := picture.camera.layout, TiledPairs):
+        from dcnet.reports.scan_figure import scan_figure
+
+        image = picture.with_all_axes(picture.image).sum((0, 1))
+        density = picture.turn(torch.from_numpy(layout.density()))
+        files[_MASKS] = scan_figure(image[None], density[None], "Where the masks went")
     if segmentation := picture.description.recording.segmentation:
         from dcnet.reports.drawing import png
         from dcnet.reports.trace_figure import trace_figure

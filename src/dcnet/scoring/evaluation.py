@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
@@ -23,7 +24,8 @@ from dcnet.optics.camera import Camera
 from dcnet.optics.simulation import Exposure, Source, expose
 from dcnet.presets.protocol import Light, Protocol
 from dcnet.presets.validation import parse
-from dcnet.runtime import choose_device, seeded
+from dcnet.runtime import choose_device, expecting, seeded
+from dcnet.scoring.adaptively import expose_adaptively
 from dcnet.scoring.coverage import coverages
 from dcnet.scoring.faults import Faults, as_told, measuring
 from dcnet.scoring.metrics import Z90, on_truth_scale, peak_of, psnr, spectral_angle, ssim
@@ -41,6 +43,7 @@ def evaluate(
     alpha: float | Sequence[float] = (2, 5, 10, 50, 2500),
     *,
     kind: Literal["grey", "colour", "cubes", "clips"] = "grey",
+    adaptive: bool = False,
     joint: Joint = "all",
     faults: Faults = "told",
     spread: float = 0.5,
@@ -57,6 +60,8 @@ def evaluate(
         images: (K, H, W) or (K, H, W, 3), in uint8 or in floats from 0 to 1.
         kind: `grey` scores the images in grey. The others take a list of colour images (H, W, 3),
             of cubes (bands, H, W) or of clips (frames, H, W). α is then shared among the bands.
+        adaptive: whether each image gets a `Scan` of its own, with as many masks as the camera
+            has, on its bench. They are grey if its basis is `dct`.
         joint: what bands and frames share: `all`, only the `past` of a clip, or `none`.
         faults: whether the method is `told` the camera's bench; or carry-over and saturation are
             `fitted`, as for a file; or the whole bench is `ignored`.
@@ -104,6 +109,7 @@ def evaluate(
         stacks=stacks,
         joint=joint,
         faults=faults,
+        adaptive=adaptive,
     )
 
 
@@ -137,19 +143,19 @@ def score(
     stacks: Sequence[Tensor] = (),
     joint: Joint = "all",
     faults: Faults = "told",
+    adaptive: bool = False,
 ) -> Results:
     """Score `method` on the uint8 images `sources` (K, H, W), at each level of `light`.
 
     Noise is drawn on the CPU in fixed, seeded blocks, so every method sees the same counts on any
     device, even one for which some images (`left_out`, K booleans) do not count.
-    Any `stacks` (frames, bands, H, W) are scored in the images' place, one to a block.
+    Any `stacks` (frames, bands, H, W) are scored in the images' place, one to a block, as
+    images with `adaptive` masks are.
     """
-    size, levels = 1 if stacks else block_size(camera.shape), light.mean
+    is_single, levels = bool(stacks) or adaptive, light.mean
+    size = 1 if is_single else block_size(camera.shape)
     reconstruct: Reconstruct = partial(method, thorough=thorough)
-    exposed, patterns = (
-        partial(expose, measure=measuring(camera, faults)),
-        as_told(camera, faults).patterns,
-    )
+    measure, patterns = measuring(camera, faults), as_told(camera, faults).patterns
     if stacks and joint != "none":
         reconstruct = partial(reconstruct_jointly, reconstruct, past_only=joint == "past")
     kept = torch.ones(len(sources), dtype=torch.bool) if left_out is None else ~left_out
@@ -157,6 +163,7 @@ def score(
     scores = {name: torch.empty(len(levels) * int(kept.sum())) for name in SCORES}
     examples: list[list[Tensor]] = []
     truths: list[Tensor] = []
+    densities: list[np.ndarray] = []
     seconds, filled = 0.0, 0
     blocks = [block for block, part in enumerate(kept.split(size)) if part.any()]
     work = [(alpha, block) for alpha in levels for block in blocks]
@@ -167,15 +174,21 @@ def score(
             seeded(seed, "evaluation", block),
         )
         if stacks:
-            stack = stack_at(stacks[block], camera.shape, protocol.resize)
-            exposure = exposed(stack, camera, _lighting(stack, source, noise), noise)
+            scenes = stack_at(stacks[block], camera.shape, protocol.resize)
+            source = _lighting(scenes, source, noise)
         else:
             scenes = at_size(sources[part], camera.shape, protocol.resize)
-            exposure = exposed(scenes, camera, source, noise)[kept[part]]
-        if not filled and not stacks:
+        if adaptive:
+            exposure, density = expose_adaptively(scenes, camera, source, noise, faults)
+            densities += [density] * (block in blocks[:_EXAMPLES])
+        else:
+            exposure = expose(scenes, camera, source, noise, measure)
+            exposure = exposure if stacks else exposure[kept[part]]
+        if not filled and not is_single:
             reconstruct(exposure.measurement[:1])  # First use decomposes, and is not timed.
         started = time.perf_counter()
-        result = reconstruct(exposure.measurement)
+        with expecting(1) if adaptive else nullcontext():
+            result = reconstruct(exposure.measurement)
         seconds += time.perf_counter() - started
 
         image, std = on_truth_scale(result, exposure.alpha, protocol)
@@ -190,7 +203,7 @@ def score(
         filled += len(truth)
         if block == blocks[0]:
             examples.append([])
-        if (room := _EXAMPLES - len(examples[-1])) and (stacks or block == blocks[0]):
+        if (room := _EXAMPLES - len(examples[-1])) and (is_single or block == blocks[0]):
             examples[-1].extend(image[:room].clone())
             truths.extend(truth[:room].clone() if len(examples) == 1 else [])
     return Results(
@@ -198,6 +211,7 @@ def score(
         image_index=kept.nonzero()[:, 0].numpy(),
         truth=torch.stack(truths).numpy(),
         examples=torch.stack([torch.stack(level) for level in examples]).numpy(),
+        density=np.reshape(densities, (len(levels), -1, *camera.shape)) if adaptive else None,
         facts={
             "patterns": len(camera.patterns),
             "parameters": sum(p.numel() for p in method.ready(patterns).parameters()),

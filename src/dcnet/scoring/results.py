@@ -31,6 +31,7 @@ class Results:
         examples: (L, E, h, w), their reconstructions.
         facts: the number of `patterns` and `parameters`, the `seconds_per_image`, and how many
             images were `left_out` because the method had been trained on them.
+        density: (L, E, h, w), for adaptive scans: the pairs of masks shown for each pixel.
     """
 
     alpha: np.ndarray
@@ -44,6 +45,7 @@ class Results:
     truth: np.ndarray
     examples: np.ndarray
     facts: dict[str, Any] = field(default_factory=dict)
+    density: np.ndarray | None = None
 
     def content(self, config: dict[str, Any], split: str) -> bytes:
         """The content of `results.h5`."""
@@ -54,7 +56,8 @@ class Results:
             "facts": json.dumps(self.facts),
             "split": split,
         }
-        return as_hdf5({k: v for k, v in vars(self).items() if k != "facts"}, attributes)
+        arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return as_hdf5(arrays, attributes)
 
     def followed_by(self, other: Results) -> Results:
         """These scores, then those of further images. The examples stay as they are."""

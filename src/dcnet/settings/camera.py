@@ -19,6 +19,8 @@ from dcnet.presets.validation import (
     UserPath,
 )
 
+ADAPTIVE = "adaptive"
+
 
 class SamplingSettings(Section):
     """The patterns. What is None comes from `camera=`, from a file, or from a default."""
@@ -33,6 +35,11 @@ class SamplingSettings(Section):
     blocks: Blocks | None = None
     matrix: UserPath | None = None
     variable: str | None = None
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether each scene gets a scan of its own, with as many masks as the other keys give."""
+        return self.order == ADAPTIVE
 
     @model_validator(mode="after")
     def _check(self) -> Self:

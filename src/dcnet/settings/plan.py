@@ -1,44 +1,57 @@
 """What `dcnet-plan` is told."""
 
-import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from dcnet.planning.terms import Terms
-from dcnet.presets.validation import Count, Device, Size, UserPath
+from dcnet.presets.validation import (
+    Count,
+    Device,
+    FrameFormat,
+    Placement,
+    Size,
+    UserPath,
+    as_list,
+)
 from dcnet.settings.camera import DetectorSettings, OpticsSettings
 
-Mirrors = Annotated[int, Field(gt=0, le=8192)]
-Place = Annotated[int, Field(ge=0)]
 
-
-def _as_pair(mirrors: Any) -> Any:
-    if not isinstance(mirrors, str | int):
-        return mirrors
-    if not (found := re.fullmatch(r"(\d+) ?x ?(\d+)", str(mirrors))):
-        raise ValueError("give the width and the height, as in 1024x768")
-    return found.groups()
-
-
-class PlanSettings(Terms):
-    size: Size
+class PlanSettings(Terms, Placement):
+    size: Size | None
     detector: DetectorSettings
     optics: OpticsSettings
     images: UserPath | None = None
-    masks: Literal["best", "designed", "compact", "walsh", "raster", "random"]
+    masks: Literal["best", "designed", "compact", "walsh", "raster", "random", "adaptive"]
+    max_masks: Count | None = None
+    after: Annotated[list[UserPath], BeforeValidator(as_list)] = []
+    camera: UserPath | None = None
+    variable: str | int | None = None
     seed: int
-    mirrors: Annotated[tuple[Mirrors, Mirrors] | None, BeforeValidator(_as_pair)] = None
-    scale: Count | None = None
-    offset: tuple[Place, Place] | None = None
-    frame_format: Literal["png", "bmp"] = "png"
+    frame_format: FrameFormat = "png"
     device: Device
     out: UserPath | None = None
 
+    @property
+    def needs_light(self) -> bool:
+        return not self.after
+
+    @property
+    def is_a_pass(self) -> bool:
+        return self.masks == "adaptive" or bool(self.after)
+
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        if (self.scale or self.offset) and not self.mirrors:
-            raise ValueError("scale and offset need the device's size, as in mirrors=1024x768")
+        if (self.scale or self.offset or self.frame_format != "png") and not self.mirrors:
+            raise ValueError(
+                "scale, offset and frame_format need the device's size, as in mirrors=1024x768"
+            )
         if self.detector.calibration:
             raise ValueError("A plan takes detector.gain, dark and read_noise, not a calibration")
+        if self.after and self.masks not in ("best", "adaptive"):
+            raise ValueError(f"after= chooses its masks from the readings, not masks={self.masks}")
+        if not self.after and (self.camera or self.variable is not None):
+            raise ValueError("camera= and variable= describe the run of after=FILE")
+        if not (self.size or self.after):
+            raise ValueError("Give the image's size")
         return self

@@ -4,11 +4,11 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from dcnet.presets.protocol import Light, Protocol
 from dcnet.presets.recipe import Recipe
-from dcnet.presets.validation import Count, Device, Section, Size, UserPath
+from dcnet.presets.validation import Count, Device, FrameFormat, Placement, Section, Size, UserPath
 from dcnet.settings.camera import CameraSettings
 
 
@@ -91,11 +91,11 @@ class RunSettings(CameraSettings, StatsSettings):
         return str(self.net["name"])
 
 
-class ExportSettings(RunSettings):
+class ExportSettings(RunSettings, Placement):
     """What `dcnet-export` is told."""
 
     what: Literal["patterns", "readings", "onnx"]
-    scale: Annotated[int, Field(ge=1, le=64)]
+    frame_format: FrameFormat
     scene: UserPath | None
     frames: Count | None
 
@@ -103,4 +103,10 @@ class ExportSettings(RunSettings):
     def _check_export(self) -> Self:
         if self.what != "readings" and (self.scene or self.frames):
             raise ValueError("scene= and frames= are for what=readings")
+        if self.what != "patterns" and (self.mirrors or self.frame_format != "png"):
+            raise ValueError("mirrors= and frame_format= are for what=patterns")
+        if self.offset and not self.mirrors:
+            raise ValueError("offset needs the device's size, as in mirrors=1024x768")
+        if self.sampling.is_adaptive:
+            raise ValueError("Adaptive masks follow the readings: use dcnet-plan masks=adaptive")
         return self

@@ -1,0 +1,1 @@
+"""Chooses masks from the readings so far."""

@@ -1,0 +1,127 @@
+"""Chooses the pairs of one round: those that take the most from the picture's error.
+
+A pattern whose error has the variance v, read once more with the noise ν, is left with
+1 / (1/v + 1/ν). A round spends its pairs where that gains most, down to a common level, so that it
+repeats a pattern where the noise is worse than the detail that is still missing.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dcnet.adaptive.forecast import Forecast, typical_variances
+from dcnet.optics.measurement import Measurement
+from dcnet.optics.tiles import TiledBasis, TiledPairs
+
+# Every tile gets its coarsest patterns, up to this share of an average tile's number. Otherwise a
+# tile that looked empty at first would never be looked at again.
+EVEN_SHARE = 0.25
+FIRST_PAIRS = 3
+# A mixture of spectral bands counts if its power is so many times that of its noise.
+_CLEAR, _MOST_MIXTURES = 3.0, 4
+_BISECTIONS = 24
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a scan has measured, by tile (T, n), for patterns of unit norm.
+
+    Attributes:
+        values: (mixtures, T, n), zero where nothing was measured.
+        noise: their summed variance, and infinite there.
+        next_noise: the variance that one more pair would have.
+    """
+
+    basis: TiledBasis
+    values: Tensor
+    noise: Tensor
+    next_noise: Tensor
+
+    @classmethod
+    def of(cls, measured: Measurement, layout: TiledPairs) -> Findings:
+        """From a measurement (bands, M)."""
+        basis, patterns, tiles = layout.basis, layout.patterns, layout.visits.numel()
+        usable = measured.variance.isfinite().all(0)
+        values, variance = (
+            t.double().where(usable, 0) for t in (measured.values, measured.variance)
+        )
+        scale = values.abs().max() + variance.max().sqrt() + 1e-100
+        mixing = _mixtures(values[:, tiles:], variance[:, tiles:].mean(1).nan_to_num(0))
+        values, variance = mixing @ values / scale, mixing.square().sum(0) @ variance / scale**2
+        # Even without noise, a pattern must in the end be worth showing again.
+        variance = variance + 1e-16
+        norms = basis.own.norms.value
+        once = (variance * layout.repeats.value)[:tiles]
+        once = once.where(usable[:tiles], once.max())
+        noise = basis.by_tile(patterns.zero_fill(variance * usable)) / norms
+        return cls(
+            basis,
+            (basis.by_tile(patterns.zero_fill(values)) / norms.sqrt()).float(),
+            noise.where(noise > 0, torch.inf).float(),
+            (once[:, None] / norms).float(),
+        )
+
+
+def _mixtures(values: Tensor, noise: Tensor) -> Tensor:
+    """The weights (K, bands) of the mixtures that hold detail. A plain sum would hide colours."""
+    powers, ways = torch.linalg.eigh(values @ values.T / max(1, values.shape[1]))
+    is_clear = powers > _CLEAR * (ways.square().T @ noise)
+    is_clear[-1] = True
+    return ways.T[is_clear][-_MOST_MIXTURES:]
+
+
+def coarsest(basis: TiledBasis, pairs: int) -> Tensor:
+    """The places (pairs,) within a tile of the patterns that typical scenes are strongest in."""
+    return typical_variances(basis)[1:].argsort(descending=True, stable=True)[:pairs] + 1
+
+
+def even_round(basis: TiledBasis, count: int) -> Tensor:
+    """`count` patterns: the coarsest of every tile, and all of them again if they run out."""
+    by_tile = basis.by_tile(torch.arange(basis.count))
+    patterns = by_tile[:, coarsest(basis, -(-count // len(by_tile)))].T.flatten()
+    return patterns[torch.arange(count) % len(patterns)]
+
+
+def next_round(
+    found: Findings, forecast: Forecast, count: int, shown: int, importance: Tensor | float = 1.0
+) -> Tensor:
+    """The patterns (count,) to show next.
+
+    Args:
+        shown: the pairs so far.
+        importance: (T, n), how much each pattern's error counts.
+    """
+    basis, noise = found.basis, found.next_noise
+    errors = forecast.errors(found.values, found.noise, basis).nan_to_num(0)
+    by_tile = basis.by_tile(torch.arange(basis.count))
+    even = coarsest(basis, max(FIRST_PAIRS, int(EVEN_SHARE * (shown + count) / len(by_tile))))
+    is_owed = found.noise[:, even].isinf()
+    owed = by_tile[:, even].T[is_owed.T][:count]
+    errors[:, even] = errors[:, even].where(~is_owed, 1 / (1 / errors + 1 / noise)[:, even])
+    # A tile's mean comes with every one of its pairs.
+    details = torch.broadcast_tensors(errors, noise, torch.as_tensor(importance))
+    chosen = _best(count - len(owed), *(t[:, 1:].flatten() for t in details))
+    return torch.cat([owed, by_tile[:, 1:].flatten()[chosen]])
+
+
+def _best(count: int, errors: Tensor, noise: Tensor, importance: Tensor) -> Tensor:
+    """The places (count,) that gain most, each as often as it should be shown."""
+    gains = importance * errors / (1 + noise / errors)
+    places = gains.topk(min(count, len(gains)), sorted=False).indices
+    if not count:
+        return places
+    noise, importance = noise[places].double(), importance[places].double()
+    # In units of one reading, the precision is p, and the next one gains ν / (p (p + 1)).
+    precision, worth = noise / errors[places].clamp(min=1e-30), importance * noise
+
+    def repeats(level: Tensor) -> Tensor:
+        return ((0.25 + worth / level.exp()).sqrt() + 0.5 - precision).floor().clamp(0, count)
+
+    high = (worth / (precision * (precision + 1))).max().log() + 1
+    low = (worth / (precision + count + 1) ** 2).max().log()
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (low, middle) if repeats(middle).sum() < count else (middle, high)
+    sure, ties = repeats(high).long(), (repeats(low) - repeats(high)).long()
+    return torch.cat([places.repeat_interleave(sure), places.repeat_interleave(ties)])[:count]

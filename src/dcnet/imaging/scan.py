@@ -1,0 +1,322 @@
+"""`dcnet.Scan`: proposes masks, takes their readings, and gives the picture at any time."""
+
+import math
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from dcnet.adaptive.course import GROWTH, Course
+from dcnet.errors import DcnetError
+from dcnet.imaging import scan_files
+from dcnet.imaging.picture import Picture
+from dcnet.imaging.reconstruct import as_numbers, reconstruct
+from dcnet.imaging.regions import Regions
+from dcnet.optics.camera import Camera
+from dcnet.optics.facts import CameraFacts, PerBin, Spread
+from dcnet.optics.tiles import DARK
+from dcnet.presets.validation import LARGEST_SIDE, Count, Positive, Section, Size, parse
+from dcnet.readers.recording import MOST_READINGS, Recording
+
+# A batch is at most so many masks, and so many pixels in all.
+_MOST_MASKS, _MOST_PIXELS = 256, 1 << 24
+# The first picture of a fixed scan is of so many patterns.
+_FIRST_PATTERNS = 32
+# Near its target, a round adds no less than this share to the masks so far.
+_LEAST_GROWTH = 0.03
+# Saving may take this share of a scan's time. One that takes fewer seconds is never put off.
+_SAVING_SHARE, _QUICK = 0.1, 0.1
+
+
+class _Choices(Section):
+    size: Size | None
+    count: Annotated[int, Field(gt=0, le=4 * LARGEST_SIDE**2)] | None
+    grey: bool
+    tile: Size | None
+    target: Positive | None
+    max_masks: Count | None
+
+
+class Scan:
+    """A run of a camera, one batch of masks at a time. It looks where the detail is.
+
+    Example:
+        >>> scene, scan = np.random.default_rng(0).random((32, 32)), Scan(size=32, count=400)
+        >>> for masks in scan:
+        ...     scan.record((masks * scene).sum((1, 2)))
+        >>> scan.picture().image.shape
+        (32, 32)
+
+    Args:
+        size: the side of the image, or (height, width): multiples of 8. By default 64.
+        count: the masks in all, with the references. They come in pairs, so an odd one is left out.
+        camera: a Camera or its `camera.yaml`, whose fixed masks are shown in place of chosen ones.
+        grey: whether masks may be grey. They are better only in very bright light.
+        tile: the side of the part that a mask lights. By default it suits the noise.
+        target: stop once the picture's root mean square error is this share of its mean.
+        regions: with a target, stop once the mean of each of these is known to that share of it.
+            They are given as for `Picture.measure`.
+        max_masks: the most masks that the device holds, and so the largest batch.
+        out: a folder to save into as the scan goes, for `Scan.load` and `dcnet-reconstruct`.
+        wavelengths: (bins,), in nm, for the readings of a spectrometer.
+        gain, dark, read_noise, carry_over, saturation, blur, leak: as for `Camera`.
+
+    Attributes:
+        shown: the masks whose readings are recorded.
+        error: with a target, the last estimate of what it is compared with.
+    """
+
+    def __init__(
+        self,
+        size: int | tuple[int, int] | None = None,
+        count: int | None = None,
+        *,
+        camera: Camera | str | Path | None = None,
+        grey: bool = False,
+        tile: int | tuple[int, int] | None = None,
+        target: float | None = None,
+        regions: Any = None,
+        max_masks: int | None = None,
+        out: str | Path | None = None,
+        wavelengths: PerBin | None = None,
+        gain: PerBin | None = None,
+        dark: PerBin | None = None,
+        read_noise: PerBin | None = None,
+        carry_over: float | None = None,
+        saturation: float | None = None,
+        blur: Spread | None = None,
+        leak: float | None = None,
+    ) -> None:
+        if isinstance(size, Camera | str | Path):
+            raise DcnetError("Give a fixed camera as Scan(camera=...).")
+        given: dict[str, Any] = {"size": size, "count": count, "grey": grey, "tile": tile}
+        given |= {"target": target, "max_masks": max_masks}
+        self._choices = choices = parse(
+            _Choices, {k: np.asarray(v).tolist() for k, v in given.items()}
+        )
+        facts = CameraFacts(gain=gain, dark=dark, read_noise=read_noise, carry_over=carry_over,
+                            saturation=saturation, blur=blur, leak=leak)  # fmt: skip
+        self._course: Course | None = None
+        if camera is not None:
+            if any((choices.size, choices.count, choices.grey, choices.tile)):
+                raise DcnetError("A camera fixes the masks: leave out size, count, grey and tile.")
+            self._planned = Camera.of(camera).changed(**facts.known())
+            self._entries = len(self._planned.layout.sequence)
+        elif not choices.count:
+            raise DcnetError("Give count, the number of masks to show, or a fixed camera.")
+        else:
+            self._entries, shape = choices.count // 2, choices.size or (64, 64)
+            own = CameraFacts(shape, basis="dct" if grey else "walsh", tile=choices.tile)
+            self._course = Course(facts.overridden_by(own), self._entries)
+            self._planned = self._course.camera(torch.tensor([DARK]))
+        if regions is not None and not target:
+            raise DcnetError("regions= are what a target= is for. Give one, such as 0.01.")
+        self._regions = (
+            None if regions is None else Regions.of(regions, self._planned.shape).weights
+        )
+        if self._course and self._regions is not None:
+            self._course.regions = torch.as_tensor(self._regions)
+        each = self._planned.layout.masks_each
+        if (max_masks or each) < each:
+            raise DcnetError(f"max_masks={max_masks} is less than the {each} masks of one pattern.")
+        most = min(max_masks or _MOST_MASKS, _MOST_PIXELS // math.prod(self._planned.shape))
+        self._batch = most // each
+        self._wavelengths = None if wavelengths is None else as_numbers(np.asarray(wavelengths))
+        self._done, self._readings, self._pending = 0, list[np.ndarray](), 0
+        self._was_offered = self._was_broken_off = False
+        self.error: float | None = None
+        self._out, self._saved, self._save_after = out and Path(out).expanduser(), 0, 0.0
+        if self._out:
+            scan_files.check_is_free(self._out)
+
+    @property
+    def shown(self) -> int:
+        return self._done * self._planned.layout.masks_each
+
+    @property
+    def readings(self) -> np.ndarray:
+        """All that were recorded: (R,), or (bins, R), as `dcnet.reconstruct` takes them."""
+        rows = self._rows()
+        return rows[0].copy() if len(rows) == 1 else rows.copy()
+
+    @property
+    def camera(self) -> Camera:
+        """The camera of the masks that have been shown."""
+        self._rows()
+        return self._planned.changed(M=self._done)
+
+    @property
+    def reached(self) -> bool:
+        """Whether the error has come down to the target."""
+        return self.error is not None and self.error <= (self._choices.target or 0)
+
+    def __repr__(self) -> str:
+        total = self._entries * self._planned.layout.masks_each
+        return f"<Scan: {self.shown} of {total} masks shown>"
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        """Batches of masks (K, h, w). One whose readings were refused comes again."""
+        try:
+            while entries := self._next_batch():
+                self._was_offered, masks = False, self._planned.layout.masks(torch.tensor(entries))
+                masks = masks.flatten(0, 1)
+                is_binary = masks.dtype == torch.uint8 or masks.equal(masks.round())
+                yield (
+                    masks.to(torch.uint8) if is_binary and masks.max() <= 1 else masks.float()
+                ).numpy()
+                if not self._was_offered:
+                    raise DcnetError("Give each batch's readings to scan.record before the next.")
+        finally:
+            if self._out and self._saved < self._done:
+                self.save(self._out)
+
+    def record(self, readings: np.ndarray | Tensor) -> None:
+        """Take the readings (K,) or (K, bins) of the last batch, in the order of its masks.
+
+        Raises:
+            DcnetError: for readings that cannot be right. Nothing is then recorded.
+        """
+        self._was_offered = True
+        rows = self._checked(readings)
+        self._readings.append(rows)
+        self._done, self._pending = self._done + self._pending, 0
+        if self._out and time.monotonic() >= self._save_after:
+            started = time.monotonic()
+            self.save(self._out)
+            took = time.monotonic() - started
+            self._save_after = started + took / _SAVING_SHARE * (took > _QUICK)
+
+    def picture(self, **options: Any) -> Picture:
+        """The picture of the readings so far. The options are those of `dcnet.reconstruct`."""
+        recording = Recording(
+            "scan",
+            self._rows()[None],
+            ("frames", "bins", "readings"),
+            wavelengths=self._wavelengths,
+        )
+        if self._course and self._planned.layout.sequence[: self._done].max() < 0:
+            raise DcnetError("Only references have been shown so far. Record another batch first.")
+        return reconstruct(recording, self.camera, **options)
+
+    def save(self, folder: str | Path) -> None:
+        """Write `readings.h5` and `camera.yaml`. Only an earlier state of this scan is replaced."""
+        choices = self._choices.model_dump()
+        if self._course:
+            choices["tile"] = self._course.facts.tile
+        saved = scan_files.Saved(
+            self._rows(), self._planned, choices, self._regions, self._wavelengths
+        )
+        scan_files.write(saved, self.camera, Path(folder).expanduser())
+        self._saved = self._done if Path(folder).expanduser() == self._out else self._saved
+
+    @classmethod
+    def load(cls, folder: str | Path, **changes: Any) -> Scan:
+        """A saved scan, which goes on where it stopped and saves into the same folder.
+
+        Args:
+            changes: a new `count`, `target` or `max_masks`, to go on for longer or on other terms.
+        """
+        if unknown := changes.keys() - {"count", "target", "max_masks"}:
+            raise DcnetError(f"A saved scan cannot change its {unknown.pop()}.")
+        saved = scan_files.read(folder := Path(folder).expanduser())
+        choices, facts = saved.choices | changes, saved.planned.facts
+        if saved.choices["count"]:
+            detector = saved.planned.detector
+            choices |= facts.of_bench() | (detector.numbers() if detector else {})
+        else:
+            choices["camera"] = saved.planned
+        regions = saved.regions if choices["target"] else None
+        scan = cls(**choices, regions=regions, wavelengths=saved.wavelengths)
+        scan._readings, scan._out = [saved.readings], folder
+        scan._done = scan._saved = saved.readings.shape[1] // saved.planned.layout.readings_each
+        if scan._done > scan._entries:
+            raise DcnetError(f"count={choices['count']} is less than the {scan.shown} masks shown.")
+        scan._planned, scan._was_broken_off = saved.planned, True
+        return scan
+
+    def _rows(self) -> np.ndarray:
+        if not self._readings:
+            raise DcnetError("The scan has no readings yet.")
+        self._readings[:] = (
+            [np.concatenate(self._readings, 1)] if self._readings[1:] else self._readings
+        )
+        return self._readings[0]
+
+    def _checked(self, readings: np.ndarray | Tensor) -> np.ndarray:
+        if not self._pending:
+            raise DcnetError(
+                "No masks are waiting for readings. Take them with: for masks in scan."
+            )
+        try:
+            values = as_numbers(readings)
+        except ValueError:
+            raise DcnetError("The readings do not all have the same number of bins.") from None
+        count = self._pending * self._planned.layout.readings_each
+        again = "Nothing was recorded; the same masks are still waiting."
+        if values.ndim not in (1, 2) or len(values) != count or not values.size:
+            raise DcnetError(
+                f"These masks take {count} readings, as ({count},) or ({count}, bins), but the "
+                f"readings' shape is {values.shape}. {again}"
+            )
+        rows = values.reshape(count, -1).T
+        if (is_bad := ~np.isfinite(rows).all(0)).any():
+            raise DcnetError(f"Reading {is_bad.argmax()} of this batch is NaN or infinite. {again}")
+        gain = self._planned.facts.gain
+        known = [*self._readings[:1], self._wavelengths, gain if isinstance(gain, list) else None]
+        for bins in (len(each) for each in known if each is not None):
+            if bins != len(rows):
+                raise DcnetError(f"The scan has {bins} spectral bins, not {len(rows)}. {again}")
+        if len(rows) * self._entries * self._planned.layout.readings_each > MOST_READINGS:
+            raise DcnetError(
+                f"{len(rows)} bins for every mask are more than {MOST_READINGS:,} readings. "
+                f"Add up neighbouring bins. {again}"
+            )
+        return rows
+
+    def _next_batch(self) -> range:
+        """The entries that wait for readings; none once the scan is over."""
+        if not self._pending:
+            if self._done >= self._end_of_round and not self._begin_round():
+                return range(0)
+            self._pending = min(self._batch, self._end_of_round - self._done)
+        return range(self._done, self._done + self._pending)
+
+    _end_of_round = 0
+
+    def _begin_round(self) -> bool:
+        """Plan the next round, unless the scan has come to its end or to its target."""
+        done, target, growth = self._done, self._choices.target, GROWTH
+        sequence = self._planned.layout.sequence[:done]
+        if target and (sequence >= 0).sum() >= 8 and not self.reached:
+            self.error = self._error()
+            # The squared error falls no faster than the square of the number of masks.
+            growth = min(GROWTH, max(_LEAST_GROWTH, self.error / target - 1))
+        if self.reached or done == self._entries:
+            return False
+        if not self._course:
+            count = (
+                max(round(growth * done), _FIRST_PATTERNS - done, 1) if target else self._entries
+            )
+            self._end_of_round = min(done + count, self._entries)
+            return True
+        rows, count = self._rows() if done else np.zeros((1, 0)), round(growth * done)
+        choose = self._course.after_break if self._was_broken_off else self._course.next
+        entries = choose(sequence, rows, max(1, count) if growth < GROWTH else None)
+        self._planned = self._course.camera(torch.cat([sequence, entries]))
+        self._end_of_round, self._was_broken_off = done + len(entries), False
+        return True
+
+    def _error(self) -> float:
+        """The picture's error over its mean, or the largest such share among the regions."""
+        picture = self.picture(bands=1, check=False)
+        if self._regions is None:
+            error, level = np.sqrt(np.square(picture.std).mean()), picture.image.mean()
+        else:
+            found = picture.measure(self._regions)
+            error, level = found.std, found.mean
+        return float(np.max(error / np.maximum(level, 1e-300)))
