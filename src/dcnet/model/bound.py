@@ -64,6 +64,8 @@ class BoundPrior(ABC):
     @property
     def decomposition(self) -> EigenSolver | None:
         """The direct solver, where it repays its cost."""
+        if self.patterns.in_tiles:
+            return None
         if self.patterns.ill_conditioned:
             limit = _LARGEST_ILL_CONDITIONED_BLOCK
         else:

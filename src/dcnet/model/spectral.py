@@ -106,9 +106,24 @@ class BoundSpectral(BoundPrior):
         return self.patterns.on_cosines.forward(self._cosines(weights))
 
     def approximate_inverse(self, variance: Tensor, usable: Tensor) -> Operator:
+        if self.patterns.in_tiles:
+            return self._as_if_complete(variance, usable)
         if self.patterns.sharp.are_walsh and not self.decomposition:
             return self._folded_gram.approximate_inverse(variance, usable)
         return super().approximate_inverse(variance, usable)
+
+    def _as_if_complete(self, variance: Tensor, usable: Tensor) -> Operator:
+        """S P₁ (C + s²)⁻¹ P₁ᵀ S for the median noise s², where S allows for each reading's own.
+
+        Under tiles it is wrong only along their edges, so iterations do not grow with the image.
+        """
+        patterns, own = self.patterns, self.variances.like(variance)
+        norms = patterns.sharp.norms.like(variance)
+        level = (variance / norms).where(usable, torch.nan).nanmedian(-1, True).values.nan_to_num(0)
+        scale = usable * ((own + level * norms) / (own + variance)).sqrt() / norms
+        gains = 1 / (patterns.blurred_spectrum(self._spectrum.like(level)) + level[..., None])
+        seen = patterns.on_cosines
+        return lambda residual: scale * seen.forward(seen.adjoint(scale * residual) * gains)
 
     @cached_property
     def near_solver(self) -> Solver | None:

@@ -28,6 +28,7 @@ class Basis(ABC):
         grid: the rows down and across, if pattern (u, v) has the index u · grid[1] + v.
         sequencies: for Hadamard patterns, the sign changes of each row down and each row across.
         plane_waves: whether the patterns are cos(θ - π/4), for the phases θ of each frequency.
+        in_tiles: whether it is an adaptive scan's, whose patterns are chosen anew for each scene.
         learned: whether gradients reach the patterns, through `forward` and `adjoint`.
     """
 
@@ -39,7 +40,7 @@ class Basis(ABC):
     ill_conditioned = True
     grid: Shape | None = None
     sequencies: tuple[Tensor, Tensor] | None = None
-    plane_waves = learned = False
+    plane_waves = learned = in_tiles = False
 
     @abstractmethod
     def forward(self, images: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ class Patterns:
     Attributes:
         sharp: the same patterns without the blur.
         orthogonal: whether P₁ P₁ᵀ is diagonal.
-        complementary, ill_conditioned: as for the basis.
+        complementary, ill_conditioned, in_tiles: as for the basis.
         are_walsh: whether P₁ is rows of the Walsh transform, numbered by their sign changes.
     """
 
@@ -50,6 +50,7 @@ class Patterns:
         self.orthogonal = basis.orthogonal and not blur
         self.are_walsh = basis.in_sequency_order and not blur
         self.complementary, self.ill_conditioned = basis.complementary, basis.ill_conditioned
+        self.in_tiles = basis.in_tiles
 
     def __len__(self) -> int:
         return len(self.indices)

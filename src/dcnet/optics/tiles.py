@@ -37,6 +37,8 @@ class TiledBasis(SeparableBasis):
         means: (T,), the pattern that is flat in each tile.
     """
 
+    in_tiles = True
+
     def __init__(self, name: str, shape: Shape, tile: Shape) -> None:
         if name not in ("walsh", "dct"):
             raise DcnetError(f"Tiles hold walsh or dct patterns, not {name}.")
