@@ -104,8 +104,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--scans", type=int, nargs="+", default=[200, 600, 3000])
-    parser.add_argument("--steps", type=int, default=20_000)
+    parser.add_argument("--scans", type=int, nargs="+", default=[80, 200, 2000])
+    parser.add_argument("--steps", type=int, default=30_000)
     options = parser.parse_args()
     torch.manual_seed(0)
     forecast, device, first = Forecast(), choose_device("auto"), 0

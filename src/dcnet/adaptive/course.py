@@ -33,6 +33,8 @@ GROWTH = 0.2
 # Dark references lie at the squares of multiples of this. They cost n / count of the time, and
 # leave an error of 1 / n.
 _SPACING = 4
+# A dark reading that lies so many times farther off than any other is a spike.
+_SPIKE = 4
 _BANDS = 8
 
 
@@ -157,6 +159,8 @@ class Course:
 
     def _tile_after(self, opening: np.ndarray) -> Shape:
         darks, on = opening[:, : 2 * len(OPENINGS) - 2], opening[:, 2 * len(OPENINGS) - 2]
+        deviations = darks.sum(0) - np.median(darks.sum(0))
+        darks = darks[:, abs(deviations) <= _SPIKE * np.sort(abs(deviations))[-2]]
         light, facts = abs(float(on.sum() - darks.mean(1).sum())), self.facts
         if facts.gain is None:
             # Whole numbers are at least as noisy as their rounding, unless they count no photon.

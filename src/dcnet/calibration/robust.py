@@ -3,7 +3,7 @@
 import numpy as np
 
 # A normal deviation is this many times the median of its size.
-_MEDIAN_TO_DEVIATION = 1.4826
+MEDIAN_TO_DEVIATION = 1.4826
 
 
 def median(series: np.ndarray) -> np.ndarray:
@@ -16,7 +16,7 @@ def median(series: np.ndarray) -> np.ndarray:
 
 def spread(residuals: np.ndarray) -> np.ndarray:
     """The standard deviation (..., 1) of residuals around zero."""
-    return _MEDIAN_TO_DEVIATION * median(abs(residuals))
+    return MEDIAN_TO_DEVIATION * median(abs(residuals))
 
 
 def quantum(series: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import scipy  # It loads its parts on first use.
+from numpy.lib.stride_tricks import sliding_window_view
 
 from dcnet.calibration import robust
 from dcnet.calibration.choice import Choice, Options
@@ -21,6 +22,8 @@ _MOST_PASSES, _SETTLED = 20, 0.3
 _MOST_COSINES = 10
 # An outlier is so many standard deviations off, and so many steps of the readings.
 _UNLIKELY, _FEWEST_QUANTA = 6.0, 12
+# In variances. The first limits are tight, since outliers still inflate the variance then.
+_LIMITS = (6, 6, 16, 16, 16, 16)
 
 
 class TileSpares:
@@ -51,6 +54,12 @@ class TileSpares:
         totals = np.stack([np.bincount(self.tiles, row, self._count) for row in rows])
         return (totals.take(self.tiles, 1) / self.visits).reshape(sums.shape)
 
+    def medians(self, sums: np.ndarray) -> np.ndarray:
+        """In place of each of `sums` (S,), the lower median of its tile: spikes add light."""
+        counts = np.bincount(self.tiles)
+        middles = counts.cumsum() - counts // 2 - 1
+        return sums[np.lexsort([sums, self.tiles])[middles[self.tiles]]]
+
     def __call__(self, readings: np.ndarray) -> np.ndarray:
         sums = self.sums(readings)
         return np.concatenate([sums - self.means(sums), readings[..., self.darks]], -1)
@@ -59,6 +68,9 @@ class TileSpares:
         """The law that `light` (R,) shows, once a `source` (R,) has been divided out of it.
 
         Neighbours in time are compared, as the halves of a pair are. Slow noise then cancels.
+
+        Args:
+            quantum: the least step of the readings, which may be one photon.
         """
         sums, lamp = self.sums(light), source[2 * self.entries]
         means, again = self.means(sums), self.visits > 1
@@ -72,14 +84,10 @@ class TileSpares:
 
 
 class NoiseLaw:
-    """The variance of a pair that holds the light x: steady + shot · x + flicker · x².
+    """The variance of a pair that holds the light x: steady + shot · x + flicker · x²."""
 
-    Attributes:
-        quantum: the least step of the readings, which may be one photon.
-    """
-
-    def __init__(self, numbers: np.ndarray, quantum: float, least: float) -> None:
-        self.numbers, self.quantum, self._least = numbers, quantum, least
+    def __init__(self, numbers: np.ndarray, least: float) -> None:
+        self.numbers, self._least = numbers, least
 
     @staticmethod
     def powers(light: np.ndarray) -> np.ndarray:
@@ -89,18 +97,20 @@ class NoiseLaw:
     def fitted(
         cls, levels: np.ndarray, squares: np.ndarray, quantum: float, least: float
     ) -> NoiseLaw:
-        """By least squares that are weighed anew by each result, and that cut outliers short."""
-        variance, numbers = np.full_like(squares, squares.sum() + least), np.zeros(3)
-        for _ in range(6 * bool(squares.any())):
-            targets = np.minimum(squares, 25 * variance + (3 * quantum) ** 2) / variance
-            rows = levels / variance[:, None]
+        """By least squares, which each result weighs anew and rids of outliers."""
+        if not squares.any():
+            return cls(np.zeros(3), least)
+        variance = squares.mean() * (1 + levels[:, 1] / (levels[:, 1].mean() + 1e-300)) / 2
+        for limit in _LIMITS:
+            is_kept = squares < limit * variance + (3 * quantum) ** 2
+            targets, rows = squares / variance, levels * (is_kept / variance)[:, None]
             scale = abs(rows).max(0) + 1e-300
             rows /= scale
             # Three rows that stand for them all.
             root = np.linalg.cholesky(rows.T @ rows + 1e-10 * np.eye(3)).T
             numbers = scipy.optimize.nnls(root, np.linalg.solve(root.T, targets @ rows))[0] / scale
             variance = levels @ numbers + least + 1e-3 * numbers @ levels.mean(0)
-        return cls(numbers, quantum, least)
+        return cls(numbers, least)
 
     def __call__(self, light: np.ndarray) -> np.ndarray:
         return self.powers(light.clip(min=0)) @ self.numbers + self._least
@@ -150,20 +160,19 @@ class TileFit:
         self.owners = np.repeat(np.arange(len(terms)), [term.count for term in terms])
         self.amounts, rungs = np.zeros(len(self.owners)), np.zeros((1, len(terms)), int)
         self.amounts[0], rungs[0, 0] = np.nanmedian(readings[layout.is_dark.numpy()]), 1
-        self.flagged = np.zeros(len(readings), bool)
+        self.flagged, self._may_flag = np.zeros(len(readings), bool), may_flag
         self._quantum = float(np.nan_to_num(robust.quantum(readings)[0], posinf=0))
         for _ in range(_MOST_PASSES):
-            spare = self._look()
+            was_flagged, spare = self.flagged, self._look()
             columns = self.spares(self.effects) / np.sqrt(self.variance)
             self.choice = Choice(
                 spare[None, None], columns[None], self.amounts[None], rungs, self._options
             )
-            rungs, step = self.choice.rungs, self.choice.step[0]
-            self._take(step)
-            # Until the terms have settled, an outlier may be their error.
-            is_near = self.choice.length[0] < len(spare) / 10
-            has_new = may_flag and is_near and self._flag(spare - step @ columns)
-            if not has_new and (self.choice.length[0] < _SETTLED or not self.amounts[1:].any()):
+            rungs = self.choice.rungs
+            self._take(self.choice.step[0])
+            # The dark level alone is right after one step.
+            is_settled = self.choice.length[0] < _SETTLED or not rungs[0, 1:].any()
+            if is_settled and (was_flagged == self.flagged).all():
                 break
         self.light = self.bench().undo(readings)
 
@@ -183,10 +192,13 @@ class TileFit:
         """The whitened spare numbers under the present bench. Also sets the terms' `effects`."""
         bench = self.bench()
         light = bench.undo(self.readings)
-        self.spares = spares = TileSpares(self.layout, np.isfinite(light) & ~self.flagged)
-        source, spare = bench.source * np.ones_like(light), spares(light)
-        self.law = law = spares.noise_law(light, source, self._quantum)
-        count, lamp = len(spares.entries), source[2 * spares.entries]
+        source, is_known = bench.source * np.ones_like(light), np.isfinite(light)
+        spares = TileSpares(self.layout, is_known & ~self.flagged)
+        law = spares.noise_law(light, source, self._quantum)
+        if self._may_flag:
+            self.flagged = self._odd_darks(light) | self._odd_pairs(light, source, law)
+        self.spares = spares = TileSpares(self.layout, is_known & ~self.flagged)
+        spare, count, lamp = spares(light), len(spares.entries), source[2 * spares.entries]
         level = (spares.sums(light) - spare[:count]) * lamp + self._quantum / spares.visits
         of_darks = law(np.zeros(1)) / 2 / source[spares.darks] ** 2
         self.variance = np.r_[law(level) / lamp**2, of_darks]
@@ -200,6 +212,27 @@ class TileFit:
             [effects[term.field] * term.shapes * np.ones_like(light) for term in self.terms]
         )
         return spare / np.sqrt(self.variance)
+
+    def _odd_pairs(self, light: np.ndarray, source: np.ndarray, law: NoiseLaw) -> np.ndarray:
+        """Sums far from their tile's median. Where all are far, the bench is not yet right."""
+        spares = TileSpares(self.layout, np.isfinite(light))
+        sums, lamp = spares.sums(light), source[2 * spares.entries]
+        typical = spares.medians(sums)
+        sizes = abs(sums - typical) * lamp / np.sqrt(law(typical * lamp + self._quantum))
+        usual = np.maximum(1, robust.MEDIAN_TO_DEVIATION * _running_median(sizes, 7))
+        is_odd = (sizes > _UNLIKELY * usual) & (
+            abs(sums - typical) > _FEWEST_QUANTA * self._quantum
+        )
+        return np.isin(np.arange(len(light)) // 2, spares.entries[is_odd])
+
+    def _odd_darks(self, light: np.ndarray) -> np.ndarray:
+        """Dark readings are too few for the noise law to show their outliers. Neighbours do."""
+        is_odd = np.zeros(len(light), bool)
+        darks = np.flatnonzero(self.layout.is_dark.numpy() & np.isfinite(light))
+        limit = 2 * _UNLIKELY * robust.spread(np.diff(light[darks], append=np.nan))
+        limit += _FEWEST_QUANTA * self._quantum + ROUNDING * self._peak / self.layout.visits.numel()
+        is_odd[darks] = abs(light[darks] - _running_median(light[darks], 2)) > limit
+        return is_odd
 
     @cached_property
     def _peak(self) -> float:
@@ -227,15 +260,7 @@ class TileFit:
             if limits is not None:
                 self.amounts[span] = self.amounts[span].clip(*limits)
 
-    def _flag(self, white: np.ndarray) -> bool:
-        """Flag odd dark readings, and only the worst pairs of a tile: they spoil its mean."""
-        spares, count, sizes = self.spares, len(self.spares.entries), abs(white)
-        is_odd = (sizes > _UNLIKELY) & (
-            sizes * np.sqrt(self.variance) > _FEWEST_QUANTA * self._quantum
-        )
-        worst = np.zeros(self.layout.visits.numel())
-        np.maximum.at(worst, spares.tiles, sizes[:count])
-        entries = spares.entries[is_odd[:count] & (sizes[:count] > 0.7 * worst[spares.tiles])]
-        darks = spares.darks[is_odd[count:] & (sizes[count:] > 2 * np.median(sizes[count:]))]
-        self.flagged.reshape(-1, 2)[entries], self.flagged[darks] = True, True
-        return bool(len(entries) + len(darks))
+
+def _running_median(series: np.ndarray, reach: int) -> np.ndarray:
+    windows = sliding_window_view(np.pad(series, reach, "reflect"), 2 * reach + 1)
+    return np.partition(windows, reach)[:, reach]

@@ -10,10 +10,11 @@ import numpy as np
 
 from dcnet.arranging.arrangement import arrange
 from dcnet.calibration import robust
-from dcnet.calibration.tile_fit import TileSpares
+from dcnet.calibration.tile_fit import TileFit, TileSpares, tile_terms
 from dcnet.describing import causes
 from dcnet.describing.series import Series, lagged
 from dcnet.errors import DcnetError
+from dcnet.optics.bench import Bench
 from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts
 from dcnet.optics.tiles import TiledPairs
@@ -82,14 +83,21 @@ def camera_of_scan(known: CameraFacts, stated: Camera | None, count: int) -> Cam
 
 def check_scan(layout: TiledPairs, series: Series) -> None:
     """Raise a `DcnetError` that names the cause, if the readings do not belong to the masks."""
-    readings = series.readings
+    if cause := _misfit(layout, series.readings, series):
+        # A slow detector, or a lamp that drifts, spoils the sums too.
+        terms = tile_terms(layout, knows_dark=False, timed=True)
+        if _misfit(layout, TileFit(layout, series.readings, Bench(), terms, True).light, series):
+            raise DcnetError(causes.refusal(cause, "masks"))
+
+
+def _misfit(layout: TiledPairs, readings: np.ndarray, series: Series) -> str | None:
     scatter, light, places = _scatter(layout, readings)
     if len(scatter) < _FEWEST_IN_A_PART // 4:
-        return
+        return None
     rivals = {lag: _scatter(layout, lagged(readings, lag, len(readings)))[0] for lag in _LAGS}
     lag = min(rivals, key=lambda lag: _typical(rivals[lag]))
     if _typical(scatter) > (1.2 + 8 / len(scatter) ** 0.5) * _typical(rivals[lag]):
-        raise DcnetError(causes.refusal(causes.slip(0, lag, series), "masks"))
+        return causes.slip(0, lag, series)
     # The difference of a pair holds the noise of its sum, and the scene's detail besides.
     differences = (readings[0::2] - readings[1::2])[places]
     parts = np.array_split(
@@ -98,12 +106,13 @@ def check_scan(layout: TiledPairs, series: Series) -> None:
     for part in parts:
         noise = _typical(differences[part] - np.median(differences[part]))
         if _typical(scatter[part]) > max(_OF_NOISE * noise, _OF_LIGHT * _typical(light[part])):
-            raise DcnetError(causes.refusal(_CAUSE.format(2 * places[part[0]] + 1), "masks"))
+            return _CAUSE.format(2 * places[part[0]] + 1)
+    return None
 
 
 def _typical(deviations: np.ndarray) -> float:
-    """The root mean square of all but the largest twentieth, which may be spikes."""
-    return float(np.sqrt(np.sort(np.square(deviations))[: -len(deviations) // 20].mean()))
+    """The root mean square of all but the largest sixth, which may be spikes."""
+    return float(np.sqrt(np.sort(np.square(deviations))[: -len(deviations) // 6].mean()))
 
 
 def _scatter(layout: TiledPairs, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

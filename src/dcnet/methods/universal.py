@@ -17,6 +17,7 @@ from dcnet.methods.flicker import posterior_means
 from dcnet.methods.intensity import Rescaled
 from dcnet.methods.modulated import ModulatedUNet
 from dcnet.methods.refiner import Refiner
+from dcnet.methods.tile_errors import tile_correction
 from dcnet.methods.views import VIEWS, View
 from dcnet.model.bound import BoundPrior
 from dcnet.model.spectral import SpectralPrior
@@ -141,6 +142,8 @@ class Universal(Method):
             image, std = (torch.stack(part).mean(0) for part in zip(*answers, strict=True))
         else:
             image, std = self._in_view(clues, VIEWS[0], refined=False)
+        if measured.patterns.in_tiles:
+            std = std * tile_correction(measured, std)
         if self._refines and self.thorough:
             image, std = restore_faint(clues.agreement, image, std)
             image = clues.agreement.accept(image, _PRECISION**2 * blur(detail(image) ** 2, 2.0))

@@ -23,7 +23,7 @@ from dcnet.runtime import Constant
 # The second marks where a pass begins, since the lamp and the room may have changed in between.
 DARK, OPENING = -1, -2
 # Each pass begins with these.
-OPENINGS = torch.tensor([DARK, DARK, DARK, OPENING])
+OPENINGS = torch.tensor([*[DARK] * 5, OPENING])
 
 
 class TiledBasis(SeparableBasis):
