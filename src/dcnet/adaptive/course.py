@@ -38,21 +38,22 @@ _SPIKE = 4
 _BANDS = 8
 
 
-def tiles_for(shape: Shape, pairs: int) -> list[Shape]:
-    """The tiles that so many pairs can fill, from small to large."""
+def tiles_for(shape: Shape, pairs: int, stated: Shape | None = None) -> list[Shape]:
+    """The tiles that so many pairs can fill, from small to large; or else the `stated` one."""
     if shape[0] % 8 or shape[1] % 8:
         raise DcnetError(
             f"Each side of an adaptive scan must be a multiple of 8, not {shape[0]} x {shape[1]}."
         )
     sides = (_SMALLEST_TILE << power for power in range(6))
-    tiles = dict.fromkeys((math.gcd(side, shape[0]), math.gcd(side, shape[1])) for side in sides)
-    needed = {tile: math.prod(shape) // math.prod(tile) * _FEWEST_IN_A_TILE for tile in tiles}
+    tiles = [stated] if stated else [(math.gcd(n, shape[0]), math.gcd(n, shape[1])) for n in sides]
+    each = 1 + FIRST_PAIRS if stated else _FEWEST_IN_A_TILE
+    needed = {tile: math.prod(shape) // math.prod(tile) * each for tile in tiles}
     if pairs < (fewest := max(min(needed.values()), FEWEST_MASKS // 2)):
         raise DcnetError(
             f"{2 * pairs} masks are too few for one round of a {shape[0]} x {shape[1]} scan, "
             f"which takes {2 * fewest}."
         )
-    return [tile for tile in tiles if needed[tile] <= pairs]
+    return [tile for tile in needed if needed[tile] <= pairs]
 
 
 def best_tile(shape: Shape, pairs: int, light: float, shot: float, steady: float) -> Shape:
@@ -104,7 +105,7 @@ class Course:
     def __post_init__(self) -> None:
         assert self.facts.size
         self.shape = self.facts.size
-        self._largest = self.facts.tile or tiles_for(self.shape, self.pairs)[-1]
+        self._largest = tiles_for(self.shape, self.pairs, self.facts.tile)[-1]
 
     def camera(self, sequence: Tensor) -> Camera:
         """The camera that shows these entries. The opening is the same under any tile."""

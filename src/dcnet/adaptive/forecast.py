@@ -22,13 +22,13 @@ from dcnet.optics.tiles import TiledBasis
 _OWN, _AROUND, _EVERYWHERE = 0.0, 0.8, math.inf
 _REACHES = {
     ("near", "near"): [(_OWN, _OWN), (_AROUND, _OWN), (_AROUND, _AROUND), (_EVERYWHERE,) * 2],
-    ("octave", "octave"): [(_OWN, _OWN), (_AROUND, _AROUND)],
+    ("octave", "octave"): [(_OWN, _OWN), (_AROUND, _AROUND), (_EVERYWHERE,) * 2],
     ("same", "octave"): [(_OWN, _OWN)],
     ("octave", "same"): [(_OWN, _OWN)],
     ("same", "same"): [(_AROUND, _AROUND)],
 }
 CLUES = 3 * sum(map(len, _REACHES.values())) + 8
-_WIDTH = 32
+_WIDTH = 48
 # As a share of the scene's mean power: less detail or noise than this is as good as none.
 _FAINTEST = 1e-5
 _CACHED_PATTERNS = 1 << 13

@@ -88,6 +88,10 @@ def calibrate(
         if name in repairs:
             report.add(name, mend(readings, layout, *more))
 
+    if is_tiled := isinstance(layout, TiledPairs):
+        # First, since the dark references of an inverting amplifier would pass for its ceiling.
+        screen("swapped", turn_upright, "swapped")
+        screen("inverted", turn_upright, "inverted")
     # Clipping is looked for bin by bin, since a sum over bins would hide it.
     screen("clipped", screening.lose_clipped)
     usable = _usable_bins(readings, layout.readings_each, detector, independent)
@@ -97,10 +101,7 @@ def calibrate(
     screen("failed", screening.lose_unread)
     if "failed" in report:
         _usable_bins(readings, layout.readings_each, None, independent=False)
-    if is_tiled := isinstance(layout, TiledPairs):
-        screen("swapped", turn_upright, "swapped")
-        screen("inverted", turn_upright, "inverted")
-    else:
+    if not is_tiled:
         screen("wrapped", screening.unwrap)
         screen("swapped", screening.swap_halves)
         screen("inverted", screening.invert, model_of(layout).likelihood.sees_offset)

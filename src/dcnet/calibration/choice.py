@@ -8,6 +8,8 @@ import numpy as np
 # A term that was left out may still be real. For error bars, it pays only so many nats.
 _COST_IN_DOUBT = 2.0
 _LONG = 100.0
+# Each move lowers the cost, so only rounding could go round in circles.
+_MOST_MOVES = 100
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Choice:
         self.gram, self._pull = columns @ columns.mT, (columns @ residual.mT)[..., 0]
         self._start, self._options, self.rungs = start, options, rungs
         self._frames = np.arange(len(rungs))
-        while True:
+        for _ in range(_MOST_MOVES):
             self._rivals = self._neighbours()
             self._costs, self._steps = self._assess(self._rivals)
             # The present choice comes first, and rounding must not move it.

@@ -174,7 +174,11 @@ class TileFit:
             is_settled = self.choice.length[0] < _SETTLED or not rungs[0, 1:].any()
             if is_settled and (was_flagged == self.flagged).all():
                 break
-        self.light = self.bench().undo(readings)
+        self.light = (bench := self.bench()).undo(readings)
+        if may_flag:
+            # What is still far off is no matter of the bench, even if its neighbours are too.
+            source = bench.source * np.ones_like(readings)
+            self.flagged = self.flagged | self._odd_pairs(self.light, source, self._law, True)
 
     def bench(self, amounts: np.ndarray | None = None, stated: Bench | None = None) -> Bench:
         """The stated bench with the terms at `amounts` (..., K); by default, as fitted."""
@@ -194,7 +198,7 @@ class TileFit:
         light = bench.undo(self.readings)
         source, is_known = bench.source * np.ones_like(light), np.isfinite(light)
         spares = TileSpares(self.layout, is_known & ~self.flagged)
-        law = spares.noise_law(light, source, self._quantum)
+        self._law = law = spares.noise_law(light, source, self._quantum)
         if self._may_flag:
             self.flagged = self._odd_darks(light) | self._odd_pairs(light, source, law)
         self.spares = spares = TileSpares(self.layout, is_known & ~self.flagged)
@@ -213,13 +217,16 @@ class TileFit:
         )
         return spare / np.sqrt(self.variance)
 
-    def _odd_pairs(self, light: np.ndarray, source: np.ndarray, law: NoiseLaw) -> np.ndarray:
+    def _odd_pairs(
+        self, light: np.ndarray, source: np.ndarray, law: NoiseLaw, is_last: bool = False
+    ) -> np.ndarray:
         """Sums far from their tile's median. Where all are far, the bench is not yet right."""
         spares = TileSpares(self.layout, np.isfinite(light))
         sums, lamp = spares.sums(light), source[2 * spares.entries]
         typical = spares.medians(sums)
         sizes = abs(sums - typical) * lamp / np.sqrt(law(typical * lamp + self._quantum))
-        usual = np.maximum(1, robust.MEDIAN_TO_DEVIATION * _running_median(sizes, 7))
+        usual = robust.median(sizes) if is_last else _running_median(sizes, 7)
+        usual = np.maximum(1, robust.MEDIAN_TO_DEVIATION * usual)
         is_odd = (sizes > _UNLIKELY * usual) & (
             abs(sums - typical) > _FEWEST_QUANTA * self._quantum
         )

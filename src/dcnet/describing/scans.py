@@ -21,7 +21,8 @@ from dcnet.optics.tiles import TiledPairs
 from dcnet.readers.recording import Recording
 
 _LAGS = (1, -1, 2, -2, 3, -3)
-_PARTS, _FEWEST_IN_A_PART = 8, 40
+# So many pairs are judged together.
+_PART = 64
 # Sums scatter too much at this multiple of the noise, if that is also this share of their light.
 _OF_NOISE, _OF_LIGHT = 3.0, 0.02
 _CAUSE = (
@@ -91,43 +92,42 @@ def check_scan(layout: TiledPairs, series: Series) -> None:
 
 
 def _misfit(layout: TiledPairs, readings: np.ndarray, series: Series) -> str | None:
-    scatter, light, places = _scatter(layout, readings)
-    if len(scatter) < _FEWEST_IN_A_PART // 4:
+    """Why the sums of some part of the run scatter too much, if they do."""
+    scatter, light = _scatter(layout, readings)
+    if len(places := np.flatnonzero(np.isfinite(scatter))) < _PART // 4:
         return None
     rivals = {lag: _scatter(layout, lagged(readings, lag, len(readings)))[0] for lag in _LAGS}
     lag = min(rivals, key=lambda lag: _typical(rivals[lag]))
-    if _typical(scatter) > (1.2 + 8 / len(scatter) ** 0.5) * _typical(rivals[lag]):
+    is_better = _typical(scatter) > (1.2 + 8 / len(places) ** 0.5) * _typical(rivals[lag])
+    if is_better and _typical(scatter[places[:_PART]]) > _typical(rivals[lag][places[:_PART]]):
         return causes.slip(0, lag, series)
     # The difference of a pair holds the noise of its sum, and the scene's detail besides.
-    differences = (readings[0::2] - readings[1::2])[places]
-    parts = np.array_split(
-        np.arange(len(scatter)), np.clip(len(scatter) // _FEWEST_IN_A_PART, 1, _PARTS)
-    )
-    for part in parts:
-        noise = _typical(differences[part] - np.median(differences[part]))
-        if _typical(scatter[part]) > max(_OF_NOISE * noise, _OF_LIGHT * _typical(light[part])):
-            return _CAUSE.format(2 * places[part[0]] + 1)
+    differences = readings[0::2] - readings[1::2]
+    for part in np.array_split(places, max(1, len(places) // _PART)):
+        noise = min(_typical(each[part]) for each in (differences, *rivals.values()))
+        least = max(_OF_LIGHT * _typical(light[part]), _typical(differences[places]) / _OF_NOISE)
+        if _typical(scatter[part]) > max(_OF_NOISE * noise, least):
+            return _CAUSE.format(2 * part[0] + 1)
     return None
 
 
 def _typical(deviations: np.ndarray) -> float:
-    """The root mean square of all but the largest sixth, which may be spikes."""
-    return float(np.sqrt(np.sort(np.square(deviations))[: -len(deviations) // 6].mean()))
+    """The root mean square of all but NaN and the largest sixth, which may be spikes."""
+    squares = np.sort(np.square(deviations[np.isfinite(deviations)]))
+    return float(np.sqrt(squares[: -len(squares) // 6].mean())) if len(squares) > 1 else np.inf
 
 
-def _scatter(layout: TiledPairs, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each pair whose tile was lit before in its pass: its sum's change, light and entry."""
+def _scatter(layout: TiledPairs, readings: np.ndarray) -> np.ndarray:
+    """(2, L): how far each sum is from its tile's last one in that pass, or NaN; and its light."""
     spares = TileSpares(layout, np.isfinite(readings))
-    sums = spares.sums(readings) - 2 * robust.median(np.r_[readings[spares.darks], np.nan])
-    groups = spares.tiles + layout.visits.numel() * layout.later_passes.searchsorted(
-        2 * spares.entries, "right"
+    sums = spares.sums(readings) - 2 * np.nan_to_num(
+        robust.median(np.r_[readings[spares.darks], np.nan])
     )
+    passes = layout.later_passes.searchsorted(2 * spares.entries, "right")
+    groups = spares.tiles + layout.visits.numel() * passes
     by_tile = groups.argsort(kind="stable")
     is_again = np.diff(groups[by_tile]) == 0
     now, before = by_tile[1:][is_again], by_tile[:-1][is_again]
-    now, before = now[order := now.argsort()], before[order]
-    return (
-        np.nan_to_num(sums[now] - sums[before]) / 2**0.5,
-        np.nan_to_num(sums[now]),
-        spares.entries[now],
-    )
+    found = np.full((2, len(layout.sequence)), np.nan)
+    found[:, spares.entries[now]] = (sums[now] - sums[before]) / 2**0.5, sums[now]
+    return found

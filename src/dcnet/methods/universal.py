@@ -17,7 +17,7 @@ from dcnet.methods.flicker import posterior_means
 from dcnet.methods.intensity import Rescaled
 from dcnet.methods.modulated import ModulatedUNet
 from dcnet.methods.refiner import Refiner
-from dcnet.methods.tile_errors import tile_correction
+from dcnet.methods.uneven import keep_plain_tiles, std_by_tile
 from dcnet.methods.views import VIEWS, View
 from dcnet.model.bound import BoundPrior
 from dcnet.model.spectral import SpectralPrior
@@ -134,6 +134,8 @@ class Universal(Method):
         return start[:, 0]
 
     def refine(self, start: Tensor, measured: Measurement) -> tuple[Tensor, Tensor]:
+        if measured.patterns.in_tiles:
+            start = torch.stack([keep_plain_tiles(each, measured) for each in start.unbind(1)], 1)
         clues = Clues(start, measured, self._bind(measured.patterns)[1], self._refines)
         if self.training:
             return self._in_view(clues, VIEWS[0], self._refines)
@@ -143,7 +145,7 @@ class Universal(Method):
         else:
             image, std = self._in_view(clues, VIEWS[0], refined=False)
         if measured.patterns.in_tiles:
-            std = std * tile_correction(measured, std)
+            image, std = keep_plain_tiles(image, measured), std_by_tile(std, measured)
         if self._refines and self.thorough:
             image, std = restore_faint(clues.agreement, image, std)
             image = clues.agreement.accept(image, _PRECISION**2 * blur(detail(image) ** 2, 2.0))

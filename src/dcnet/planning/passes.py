@@ -81,7 +81,7 @@ def next_pass(
     if left < FEWEST_MASKS // 2:
         raise DcnetError(f"The {2 * len(sequence):,} masks so far have used up the time.")
     count = _fitting(left, max_masks)
-    course = Course(facts, len(sequence) + count)
+    course = Course(facts, len(sequence) + left)
     entries = course.after_break(sequence, readings[0], count)
     camera = course.camera(torch.cat([sequence, entries]))
     return Pass(camera, len(sequence), "as long as before", 2 * (left - count))
