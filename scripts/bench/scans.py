@@ -179,10 +179,10 @@ def cost_rows(_: int) -> Iterator[str]:
             scan.record(readings)
         started = time.perf_counter()
         scan.picture()
-        longest = np.sort(waits[2:])[-12:] * 1000
+        longest = 1000 * np.sort(waits)[-5:]
         yield (
-            f"{side} x {side}, {scan.shown} masks: a round {np.median(longest):.0f} ms, at most "
-            f"{longest[-1]:.0f}; all waits {sum(waits):.1f} s; the picture "
+            f"{side} x {side}, {scan.shown} masks: the longest waits {longest.round()} ms; "
+            f"all waits {sum(waits):.1f} s; the picture "
             f"{time.perf_counter() - started:.1f} s; "
             f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
         )

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from dcnet.errors import DcnetError
@@ -113,6 +115,22 @@ def derive_seed(*labels: object) -> int:
 def seeded(*labels: object, device: torch.device = CPU) -> torch.Generator:
     """A generator whose stream depends only on the labels."""
     return torch.Generator(device).manual_seed(derive_seed(*labels))
+
+
+# The limit is the whole process's, and overlapping ones would restore it wrongly.
+_one_limit_at_a_time = threading.Lock()
+
+
+@cache
+def _numpy_threads() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_numpy_thread() -> Iterator[None]:
+    """NumPy's threads spin for a while after a product, on the cores that PyTorch needs next."""
+    with _one_limit_at_a_time, _numpy_threads().limit(limits=1):
+        yield
 
 
 def keep_freed_memory() -> None:

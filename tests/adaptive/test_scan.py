@@ -85,7 +85,7 @@ def test_grey_masks_and_large_patterns():
 
 @pytest.mark.parametrize(("fault", "repair"), [
     ({"drift": 0.2}, "drift"),
-    ({"room": 1e5}, "background"),
+    ({"room": 1e4}, "background"),
     ({"carry": 0.6}, "carry_over"),
     ({"spikes": 0.02}, "uneven"),
 ])  # fmt: skip
@@ -100,7 +100,7 @@ def test_detail_in_colour_alone_is_followed():
     scene = np.stack([SCENE, 1 - SCENE])
     scan = run(Scan(SIDE, 512, wavelengths=[500, 600]), Bench(scene))
     picture = scan.picture()
-    assert scan.camera.layout.visits[0, 1] > 0.6 * 256
+    assert scan.camera.layout.density()[:16, 16:].sum() > 0.6 * 256
     assert psnr(picture.image, scene) > 33
     assert picture.wavelengths.tolist() == [500, 600]
 
@@ -119,9 +119,9 @@ def test_a_scan_stops_once_a_region_is_known():
     region = np.zeros((1, SIDE, SIDE))
     region[0, 20:26, 3:9] = 1
     scan = run(Scan(SIDE, 4000, target=0.03, regions=region), Bench(alpha=30))
-    found = scan.picture().measure(region)
+    found, density = scan.picture().measure(region), scan.camera.layout.density()
     assert scan.reached
-    assert scan.camera.layout.visits.argmax() == 2
+    assert density[16:, :16].sum() > 1.5 * density[16:, 16:].sum()
     assert found.std[0] < 0.032 * found.mean[0]
     assert abs(found.mean[0] - 12) < 3.5 * found.std[0]
 

@@ -9,6 +9,7 @@ from dcnet import Camera, DcnetError
 from dcnet.adaptive.course import best_tile
 from dcnet.adaptive.rounds import _best
 from dcnet.methods.loading import scene_prior
+from dcnet.optics.facts import CameraFacts
 from dcnet.optics.simulation import Source, draw_readings, measure
 from dcnet.optics.stored import patterns_from_state, patterns_state
 from dcnet.runtime import seeded
@@ -89,6 +90,8 @@ def test_a_round_is_what_choosing_one_pair_at_a_time_gives(count):
 
 
 def test_tiles_grow_with_noise_from_elsewhere_and_with_few_masks():
-    sides = [best_tile((128, 128), 4000, 1e5, 1, steady)[0] for steady in (0, 400, 1e5)]
-    assert sides == [16, 32, 128]
-    assert best_tile((128, 128), 100, 1e5, 1, 0) == (64, 64)
+    sides = [
+        best_tile(CameraFacts((128, 128)), 4000, 1e5, 1, steady)[0] for steady in (0, 400, 1e5)
+    ]
+    assert sides == [8, 32, 128]
+    assert best_tile(CameraFacts((128, 128)), 100, 1e5, 1, 0) == (32, 32)

@@ -21,11 +21,13 @@ from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts
 from dcnet.optics.tiles import DARK, OPENINGS, TiledBasis, TiledPairs, tiled_basis
 from dcnet.readers.recording import Recording
-from dcnet.runtime import seeded
+from dcnet.runtime import one_numpy_thread, seeded
 
 _FEWEST_PAIRS = 12
 FEWEST_MASKS = 2 * (len(OPENINGS) + _FEWEST_PAIRS)
-_SMALLEST_TILE, _FEWEST_IN_A_TILE = 16, 8
+# Smaller tiles follow the scene more closely, but cosines need room to be of use.
+_SMALLEST_TILE = {"walsh": 8, "dct": 16}
+_FEWEST_IN_A_TILE = 6
 # The share that noise which does not come from the tile may add to its patterns' errors.
 _TOLERATED = 0.15
 # Each round adds this share to the pairs so far.
@@ -38,13 +40,14 @@ _SPIKE = 4
 _BANDS = 8
 
 
-def tiles_for(shape: Shape, pairs: int, stated: Shape | None = None) -> list[Shape]:
-    """The tiles that so many pairs can fill, from small to large; or else the `stated` one."""
+def tiles_for(facts: CameraFacts, pairs: int) -> list[Shape]:
+    """The tiles that so many pairs can fill, from small to large; or else the stated one."""
+    shape, stated = facts.size or (64, 64), facts.tile
     if shape[0] % 8 or shape[1] % 8:
         raise DcnetError(
             f"Each side of an adaptive scan must be a multiple of 8, not {shape[0]} x {shape[1]}."
         )
-    sides = (_SMALLEST_TILE << power for power in range(6))
+    sides = (_SMALLEST_TILE[facts.basis or "walsh"] << power for power in range(7))
     tiles = [stated] if stated else [(math.gcd(n, shape[0]), math.gcd(n, shape[1])) for n in sides]
     each = 1 + FIRST_PAIRS if stated else _FEWEST_IN_A_TILE
     needed = {tile: math.prod(shape) // math.prod(tile) * each for tile in tiles}
@@ -56,7 +59,7 @@ def tiles_for(shape: Shape, pairs: int, stated: Shape | None = None) -> list[Sha
     return [tile for tile in needed if needed[tile] <= pairs]
 
 
-def best_tile(shape: Shape, pairs: int, light: float, shot: float, steady: float) -> Shape:
+def best_tile(facts: CameraFacts, pairs: int, light: float, shot: float, steady: float) -> Shape:
     """The smallest tile whose patterns stand well above the noise that comes from elsewhere.
 
     Shot noise costs a small pattern no more than a large one. Read noise and room light do.
@@ -65,11 +68,12 @@ def best_tile(shape: Shape, pairs: int, light: float, shot: float, steady: float
         light: what an all-on mask reads, above the dark level.
         shot, steady: the variance of a reading is shot · its light + steady.
     """
+    shape = facts.size or (64, 64)
     prior, pixel = shipped_prior(shape), max(light, 0) / math.prod(shape)
     assert isinstance(prior, SpectralPrior)
     weakest = prior.spectrum.flatten().topk(min(pairs, math.prod(shape))).values[-1]
     unavoidable = shot * pixel + float(weakest) * (pixel / prior.grey) ** 2
-    tiles = tiles_for(shape, pairs)
+    tiles = tiles_for(facts, pairs)
     quiet = (tile for tile in tiles if 2 * steady / math.prod(tile) <= _TOLERATED * unavoidable)
     return next(quiet, tiles[-1])
 
@@ -105,12 +109,16 @@ class Course:
     def __post_init__(self) -> None:
         assert self.facts.size
         self.shape = self.facts.size
-        self._largest = tiles_for(self.shape, self.pairs, self.facts.tile)[-1]
+        self._last: Camera | None = None
+        self._largest = tiles_for(self.facts, self.pairs)[-1]
 
     def camera(self, sequence: Tensor) -> Camera:
         """The camera that shows these entries. The opening is the same under any tile."""
-        tile = self.facts.tile or self._largest
-        return Camera(**replace(self.facts, order=sequence, M=None, tile=tile).known())
+        tile, last = self.facts.tile or self._largest, self._last
+        if not (last and last.facts.tile == tile and last.layout.sequence.equal(sequence)):
+            last = Camera(**replace(self.facts, order=sequence, M=None, tile=tile).known())
+        self._last = last
+        return last
 
     def next(
         self, sequence: Tensor, readings: np.ndarray, count: int | None = None, skipped: int = 0
@@ -156,7 +164,9 @@ class Course:
         camera = self.camera(sequence)
         recording = Recording("scan", readings[None], ("frames", "bins", "readings"))
         assert isinstance(camera.layout, TiledPairs)
-        return Findings.of(calibrate(recording, camera, _BANDS).measurement[0], camera.layout)
+        with one_numpy_thread():
+            measured = calibrate(recording, camera, _BANDS).measurement
+        return Findings.of(measured[0], camera.layout)
 
     def _tile_after(self, opening: np.ndarray) -> Shape:
         darks, on = opening[:, : 2 * len(OPENINGS) - 2], opening[:, 2 * len(OPENINGS) - 2]
@@ -167,11 +177,11 @@ class Course:
             # Whole numbers are at least as noisy as their rounding, unless they count no photon.
             is_rounded = (opening == opening.round()).all() and darks.any()
             steady = darks.sum(0).var(ddof=1) + is_rounded / 12
-            return best_tile(self.shape, self.pairs, light, 0.0, steady)
+            return best_tile(facts, self.pairs, light, 0.0, steady)
         numbers: list[Any] = [facts.gain, facts.dark, facts.read_noise]
         gain, dark, read_noise = (np.broadcast_to(0 if n is None else n, on.shape) for n in numbers)
         room = max(0.0, float(gain @ (darks.mean(1) - dark)))
-        return best_tile(self.shape, self.pairs, light, gain.mean(), read_noise @ read_noise + room)
+        return best_tile(facts, self.pairs, light, gain.mean(), read_noise @ read_noise + room)
 
     def _importance(self, basis: TiledBasis) -> Tensor | float:
         if self.regions is None:

@@ -20,6 +20,7 @@ from dcnet.optics.tiles import TiledPairs
 
 _MOST_PASSES, _SETTLED = 20, 0.3
 _MOST_COSINES = 10
+_ENOUGH_FOR_A_LAW = 4096
 # An outlier is so many standard deviations off, and so many steps of the readings.
 _UNLIKELY, _FEWEST_QUANTA = 6.0, 12
 # In variances. The first limits are tight, since outliers still inflate the variance then.
@@ -58,7 +59,8 @@ class TileSpares:
         """In place of each of `sums` (S,), the lower median of its tile: spikes add light."""
         counts = np.bincount(self.tiles)
         middles = counts.cumsum() - counts // 2 - 1
-        return sums[np.lexsort([sums, self.tiles])[middles[self.tiles]]]
+        ranked = (self.tiles + (sums - sums.min()) / (2 * np.ptp(sums) + 1e-300)).argsort()
+        return sums[ranked[middles[self.tiles]]]
 
     def __call__(self, readings: np.ndarray) -> np.ndarray:
         sums = self.sums(readings)
@@ -75,10 +77,12 @@ class TileSpares:
         sums, lamp = self.sums(light), source[2 * self.entries]
         means, again = self.means(sums), self.visits > 1
         scatter = ((sums - means) * lamp)[again] / np.sqrt(1 - 1 / self.visits[again])
-        levels = NoiseLaw.powers((means * lamp)[again].clip(min=0) + quantum / self.visits[again])
+        held = (means * lamp)[again].clip(min=0) + quantum / self.visits[again]
         dark = np.square(np.diff((light * source)[self.darks]))
-        squares = np.r_[np.square(np.diff(scatter)) / 2, dark]
-        levels = np.r_[(levels[1:] + levels[:-1]) / 2, NoiseLaw.powers(0 * dark)]
+        first = np.arange(0, len(held) - 1, 1 + len(held) // _ENOUGH_FOR_A_LAW)
+        squares = np.r_[np.square(scatter[first + 1] - scatter[first]) / 2, dark]
+        levels = (NoiseLaw.powers(held[first]) + NoiseLaw.powers(held[first + 1])) / 2
+        levels = np.asfortranarray(np.r_[levels, NoiseLaw.powers(0 * dark)])
         least = quantum**2 / 6 * (dark.any() or not quantum) + (ROUNDING / 10 * means.max()) ** 2
         return NoiseLaw.fitted(levels, squares, quantum, least + 1e-200)
 
@@ -113,7 +117,7 @@ class NoiseLaw:
         return cls(numbers, least)
 
     def __call__(self, light: np.ndarray) -> np.ndarray:
-        return self.powers(light.clip(min=0)) @ self.numbers + self._least
+        return np.polynomial.polynomial.polyval(light.clip(min=0), self.numbers) + self._least
 
 
 def tile_terms(layout: TiledPairs, knows_dark: bool, timed: bool) -> list[Term]:
@@ -143,7 +147,8 @@ class TileFit:
 
     Attributes:
         amounts: (K,), the terms' numbers θ.
-        flagged: (R,), the readings of pairs whose sum is an outlier.
+        flagged: (R,), the readings of pairs whose sum is an outlier, and odd dark ones.
+        spikes: (R,), those of them whose neighbours in time are sound.
         light: (R,), the readings with the bench undone.
         spares, variance: the spare numbers that are left, and their variance.
     """
@@ -174,7 +179,7 @@ class TileFit:
             is_settled = self.choice.length[0] < _SETTLED or not rungs[0, 1:].any()
             if is_settled and (was_flagged == self.flagged).all():
                 break
-        self.light = (bench := self.bench()).undo(readings)
+        self.light, self.spikes = (bench := self.bench()).undo(readings), self.flagged
         if may_flag:
             # What is still far off is no matter of the bench, even if its neighbours are too.
             source = bench.source * np.ones_like(readings)

@@ -29,8 +29,8 @@ def turn_upright(readings: np.ndarray, layout: TiledPairs, name: str) -> np.ndar
     dark = robust.median(darks)
     noise = robust.spread(darks - dark)[:, 0] + np.nan_to_num(robust.quantum(total)[:, 0], posinf=0)
     if name == "inverted":
-        lit = (total - dark)[:, ~layout.all_off]
-        frames = (np.quantile(lit, 0.1, 1) < -5 * noise) & (np.quantile(lit, 0.9, 1) < 3 * noise)
+        lit = (total - dark)[:, ~layout.is_dark.numpy()].T
+        frames = ((lit < -5 * noise).mean(0) > 0.1) & ((lit > 3 * noise).mean(0) < 0.1)
         readings[frames] *= -1
     else:
         on, off = ((total - dark)[:, half::2][:, is_opening].sum(1) for half in (0, 1))

@@ -84,19 +84,26 @@ def camera_of_scan(known: CameraFacts, stated: Camera | None, count: int) -> Cam
 
 def check_scan(layout: TiledPairs, series: Series) -> None:
     """Raise a `DcnetError` that names the cause, if the readings do not belong to the masks."""
-    if cause := _misfit(layout, series.readings, series):
-        # A slow detector, or a lamp that drifts, spoils the sums too.
-        terms = tile_terms(layout, knows_dark=False, timed=True)
-        if _misfit(layout, TileFit(layout, series.readings, Bench(), terms, True).light, series):
+    readings = series.readings
+    rivals = {lag: _scatter(layout, lagged(readings, lag, len(readings)))[0] for lag in _LAGS}
+    if cause := _misfit(layout, readings, rivals, series):
+        # Spikes, a slow detector or a lamp that drifts spoil the sums too.
+        fit = TileFit(layout, readings, Bench(), tile_terms(layout, False, True), True)
+        if _misfit(layout, np.where(fit.spikes, np.nan, fit.light), rivals, series):
             raise DcnetError(causes.refusal(cause, "masks"))
 
 
-def _misfit(layout: TiledPairs, readings: np.ndarray, series: Series) -> str | None:
-    """Why the sums of some part of the run scatter too much, if they do."""
+def _misfit(
+    layout: TiledPairs, readings: np.ndarray, rivals: dict[int, np.ndarray], series: Series
+) -> str | None:
+    """Why the sums of some part of the run scatter too much, if they do.
+
+    Args:
+        rivals: how they would scatter at each lag.
+    """
     scatter, light = _scatter(layout, readings)
     if len(places := np.flatnonzero(np.isfinite(scatter))) < _PART // 4:
         return None
-    rivals = {lag: _scatter(layout, lagged(readings, lag, len(readings)))[0] for lag in _LAGS}
     lag = min(rivals, key=lambda lag: _typical(rivals[lag]))
     is_better = _typical(scatter) > (1.2 + 8 / len(places) ** 0.5) * _typical(rivals[lag])
     if is_better and _typical(scatter[places[:_PART]]) > _typical(rivals[lag][places[:_PART]]):

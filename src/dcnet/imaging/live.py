@@ -1,14 +1,11 @@
 """The Python interface for live use: load once, then readings in and images out."""
 
 import math
-import threading
-from functools import cache
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from dcnet.calibration.calibrate import Calibrated, calibrate
@@ -18,16 +15,8 @@ from dcnet.methods.loading import MethodLoader, Net
 from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts, Order
 from dcnet.readers.recording import Recording
-from dcnet.runtime import choose_device, expecting
+from dcnet.runtime import choose_device, expecting, one_numpy_thread
 from dcnet.uncertainty.posterior import Posterior
-
-# The limit is the whole process's, and overlapping ones would restore it wrongly.
-_one_limit_at_a_time = threading.Lock()
-
-
-@cache
-def _numpy_threads() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 @torch.no_grad()
@@ -41,8 +30,7 @@ def calibrate_frames(
             f"The camera takes {count} readings a frame, but these have shape {values.shape}."
         )
     frames = Recording("frames", values.reshape(-1, bins, count), ("frames", "bins", "readings"))
-    # NumPy's threads spin for a while after a product, on the cores that the method needs next.
-    with _one_limit_at_a_time, _numpy_threads().limit(limits=1):
+    with one_numpy_thread():
         return calibrate(frames, camera, independent=True, with_doubt=with_doubt)
 
 

@@ -256,8 +256,11 @@ class Averaging(Layout):
     def _patterns_of(self, indices: Tensor, first: Tensor | None = None) -> Patterns:
         """The distinct ones of `indices`, after any that come `first` whether read or not."""
         listed = indices if first is None else torch.cat([first, indices])
-        distinct = list(dict.fromkeys(listed[listed >= 0].tolist()))
-        patterns = Patterns(self.basis, torch.tensor(distinct, dtype=torch.long))
+        listed, places = listed[listed >= 0], torch.arange(int((listed >= 0).sum()))
+        earliest = torch.full((self.basis.count,), len(listed)).scatter_reduce(
+            0, listed, places, "amin"
+        )
+        patterns = Patterns(self.basis, listed[earliest[listed] == places])
         place_of = torch.full((self.basis.count + 1,), -1)
         place_of[patterns.indices] = torch.arange(len(patterns))
         self.places = place_of[indices]

@@ -92,6 +92,7 @@ class TiledPairs(Averaging):
     mask_names = ("plus", "minus")
     masks_each = readings_each = 2
     noise_factor = 2.0
+    constant_sum = narrow = False
     basis: TiledBasis
 
     def _distinct_patterns(self) -> Patterns:
@@ -99,18 +100,14 @@ class TiledPairs(Averaging):
         if sequence.min() < OPENING or sequence.max() >= basis.count:
             raise DcnetError(f"Pattern indices must lie between 0 and {basis.count - 1}.")
         self.tile_of = basis.tile_of(sequence).where(sequence >= 0, -1)
-        is_flat = torch.isin(sequence, basis.means)
+        means = basis.means[self.tile_of].where(sequence >= 0, -1)
+        is_flat = (sequence == means) & (sequence >= 0)
         self.is_dark = torch.stack([sequence == DARK, (sequence == DARK) | is_flat], 1).flatten()
         if not self.is_dark.any():
             raise DcnetError("With tiles, the order needs a dark reference: an entry of -1.")
         details = sequence.where((sequence >= 0) & ~is_flat, -1)
         # Each entry is two estimates: its sum and its difference.
-        means = basis.means[self.tile_of].where(sequence >= 0, -1)
         return self._patterns_of(torch.cat([means, details]), first=basis.means)
-
-    @property
-    def constant_sum(self) -> bool:
-        return False
 
     @cached_property
     def visits(self) -> Tensor:

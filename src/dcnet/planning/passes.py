@@ -54,7 +54,7 @@ def first_pass(time: Walsh, facts: CameraFacts, max_masks: int | None) -> Pass:
     """
     pairs, light = _pairs_in(time), time.light
     alpha, noise = light.alpha(2 * pairs), light.noise(2 * pairs, math.prod(time.shape))
-    tile = best_tile(time.shape, pairs, alpha * light.scene, 1.0, noise.floor * alpha**2)
+    tile = best_tile(facts, pairs, alpha * light.scene, 1.0, noise.floor * alpha**2)
     course, count = Course(replace(facts, tile=tile), pairs), _fitting(pairs // 2, max_masks)
     entries = course.next(OPENINGS, np.zeros((1, 0)), count - len(OPENINGS))
     camera = course.camera(torch.cat([OPENINGS, entries]))
