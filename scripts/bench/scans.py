@@ -59,7 +59,7 @@ def walsh(pairs: int, side: int = SIDE) -> dcnet.Camera:
 
 
 def read(masks: np.ndarray, photons: np.ndarray, detector: dict[str, float]) -> np.ndarray:
-    counts = rng.poisson(np.einsum("kyx,yx->k", masks, photons))
+    counts = rng.poisson(masks.reshape(len(masks), -1).astype(float) @ photons.ravel())
     return detector["gain"] * counts + rng.normal(
         detector["dark"], detector["read_noise"], len(masks)
     )
@@ -149,16 +149,21 @@ def coverage_rows(runs: int) -> Iterator[str]:
         yield f"{kind.__name__} α={alpha:g} grey={grey}: pixels, regions {(held / runs).round(3)}"
 
 
+def relative_error(picture: Picture, photons: np.ndarray) -> float:
+    return float(np.sqrt(np.square(picture.image - photons).mean()) / photons.mean())
+
+
 def target_rows(runs: int) -> Iterator[str]:
     """How far above its target, in dB, the true error of a scan that stopped there is."""
     for options, alpha in product([{"count": 32768}, {"camera": walsh(16384)}], (100, 1e4)):
         misses = []
         for number in range(runs):
-            photons, target = alpha * photo(number), rng.uniform(0.06, 0.14)
+            photons = alpha * photo(number)
+            # What a Walsh scan of some length gives is a target that can be reached.
+            target = relative_error(fixed(photons, rng.choice([3000, 4096, 6000])), photons)
             scan = scanned(photons, target=target, **options)
-            if scan.reached and scan.shown > 1000:
-                error = np.sqrt(np.square(scan.picture().image - photons).mean()) / photons.mean()
-                misses.append(20 * np.log10(error / target))
+            if scan.reached:
+                misses.append(20 * np.log10(relative_error(scan.picture(), photons) / target))
         yield (
             f"{'fixed' if 'camera' in options else 'adaptive'} α={alpha:g}: {len(misses)} runs, "
             f"{np.mean(misses):+.2f} ± {np.std(misses):.2f}; within 1 dB "

@@ -79,16 +79,18 @@ def best_tile(facts: CameraFacts, pairs: int, light: float, shot: float, steady:
 
 
 def with_references(start: int, count: int, choose: Callable[[int], Tensor]) -> Tensor:
-    """The `count` entries from `start` on: dark references, and the patterns that are chosen.
-
-    They are shuffled, so that each tile's pairs lie far apart and show any drift between them.
-    """
+    """The `count` entries from `start` on: dark references, and the patterns that are chosen."""
     entries = torch.full((count,), DARK)
     places = torch.arange(start, start + count)
     is_lit = (places.sqrt().round() ** 2 != places) | (places % _SPACING**2 > 0)
     patterns = choose(int(is_lit.sum()))
-    entries[is_lit] = patterns[torch.randperm(len(patterns), generator=seeded("round", start))]
+    entries[is_lit] = shuffled(patterns, start)
     return entries
+
+
+def shuffled(patterns: Tensor, start: int) -> Tensor:
+    """So each tile's pairs lie far apart in time, and show any drift between them."""
+    return patterns[torch.randperm(len(patterns), generator=seeded("round", start))]
 
 
 @dataclass

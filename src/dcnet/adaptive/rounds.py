@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from dcnet.adaptive.forecast import Forecast, typical_variances
 from dcnet.optics.measurement import Measurement
@@ -16,8 +17,13 @@ from dcnet.optics.tiles import TiledBasis, TiledPairs
 
 # Every tile gets its coarsest patterns, up to this share of an average tile's number. Otherwise a
 # tile that looked empty at first would never be looked at again.
-EVEN_SHARE = 0.25
+EVEN_SHARE = 0.35
 FIRST_PAIRS = 3
+# A tile that may hold a faint spot gets them up to this share.
+_FOR_A_SPOT = 2.0
+# Such a tile lies between these numbers of standard deviations, with so many times the excess
+# power of the tiles around it.
+_SUSPECT, _PLAIN_TO_SEE, _ALONE = 3.0, 40.0, 4.0
 # A mixture of spectral bands counts if its power is so many times that of its noise.
 _CLEAR, _MOST_MIXTURES = 3.0, 4
 _BISECTIONS = 24
@@ -31,12 +37,14 @@ class Findings:
         values: (mixtures, T, n), zero where nothing was measured.
         noise: their summed variance, and infinite there.
         next_noise: the variance that one more pair would have.
+        scale: what the values were divided by.
     """
 
     basis: TiledBasis
     values: Tensor
     noise: Tensor
     next_noise: Tensor
+    scale: float
 
     @classmethod
     def of(cls, measured: Measurement, layout: TiledPairs) -> Findings:
@@ -60,6 +68,7 @@ class Findings:
             (basis.by_tile(patterns.zero_fill(values)) / norms.sqrt()).float(),
             noise.where(noise > 0, torch.inf).float(),
             (once[:, None] / norms).float(),
+            float(scale),
         )
 
 
@@ -95,14 +104,34 @@ def next_round(
     basis, noise = found.basis, found.next_noise
     errors = forecast.errors(found.values, found.noise, basis).nan_to_num(0)
     by_tile = basis.by_tile(torch.arange(basis.count))
-    even = coarsest(basis, max(FIRST_PAIRS, int(EVEN_SHARE * (shown + count) / len(by_tile))))
-    is_owed = found.noise[:, even].isinf()
+    average = (shown + count) / len(by_tile)
+    even = coarsest(basis, max(FIRST_PAIRS, int(_FOR_A_SPOT * average)))
+    due = torch.where(_may_hold_spot(found), len(even), max(FIRST_PAIRS, int(EVEN_SHARE * average)))
+    is_owed = found.noise[:, even].isinf() & (torch.arange(len(even)) < due[:, None])
     owed = by_tile[:, even].T[is_owed.T][:count]
     errors[:, even] = errors[:, even].where(~is_owed, 1 / (1 / errors + 1 / noise)[:, even])
     # A tile's mean comes with every one of its pairs.
     details = torch.broadcast_tensors(errors, noise, torch.as_tensor(importance))
     chosen = _best(count - len(owed), *(t[:, 1:].flatten() for t in details))
     return torch.cat([owed, by_tile[:, 1:].flatten()[chosen]])
+
+
+def _may_hold_spot(found: Findings) -> Tensor:
+    """Which tiles (T,) stand faintly out of the noise, and out of a plain field around them.
+
+    A faint spot adds little to the picture's error, but it may be what the user is looking for.
+    """
+
+    def around(numbers: Tensor) -> Tensor:
+        grid = functional.pad(numbers.view(-1, *found.basis.tiles), (1, 1, 1, 1), value=torch.nan)
+        return grid.unfold(1, 3, 1).unfold(2, 3, 1).flatten(-2).nanmedian(-1).values.flatten(1)
+
+    means, details = found.values[..., 0], found.values[..., 1:]
+    squares = torch.cat([(means - around(means))[..., None], details], -1).square().sum(0)
+    known = found.noise.isfinite().sum(-1)
+    excess = (squares / found.noise).sum(-1) - known
+    is_faint = (excess > _SUSPECT * (2 * known).sqrt()) & (excess < _PLAIN_TO_SEE**2)
+    return is_faint & (excess > _ALONE * around(excess)[0])
 
 
 def _best(count: int, errors: Tensor, noise: Tensor, importance: Tensor) -> Tensor:

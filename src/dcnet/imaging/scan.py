@@ -11,12 +11,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from dcnet.adaptive.course import GROWTH, Course
+from dcnet.adaptive.course import GROWTH, Course, shuffled
 from dcnet.errors import DcnetError
 from dcnet.imaging import scan_files
 from dcnet.imaging.picture import Picture
 from dcnet.imaging.reconstruct import as_numbers, reconstruct
 from dcnet.imaging.regions import Regions
+from dcnet.imaging.target import Target
 from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts, PerBin, Spread
 from dcnet.optics.tiles import DARK
@@ -25,10 +26,8 @@ from dcnet.readers.recording import MOST_READINGS, Recording
 
 # A batch is at most so many masks, and so many pixels in all.
 _MOST_MASKS, _MOST_PIXELS = 256, 1 << 24
-# The first picture of a fixed scan is of so many patterns.
-_FIRST_PATTERNS = 32
-# Near its target, a round adds no less than this share to the masks so far.
-_LEAST_GROWTH = 0.03
+# The first picture of a fixed scan is of so many patterns, and none is of fewer than the second.
+_FIRST_PATTERNS, _FEWEST_PATTERNS = 32, 8
 # Saving may take this share of a scan's time. One that takes fewer seconds is never put off.
 _SAVING_SHARE, _QUICK = 0.1, 0.1
 
@@ -65,10 +64,6 @@ class Scan:
         out: a folder to save into as the scan goes, for `Scan.load` and `dcnet-reconstruct`.
         wavelengths: (bins,), in nm, for the readings of a spectrometer.
         gain, dark, read_noise, carry_over, saturation, blur, leak: as for `Camera`.
-
-    Attributes:
-        shown: the masks whose readings are recorded.
-        error: with a target, the last estimate of what it is compared with.
     """
 
     def __init__(
@@ -129,13 +124,15 @@ class Scan:
         self._wavelengths = None if wavelengths is None else as_numbers(np.asarray(wavelengths))
         self._done, self._readings, self._pending = 0, list[np.ndarray](), 0
         self._was_offered = self._was_broken_off = False
-        self.error: float | None = None
+        self._end_of_round = self._judged = 0
+        self._target = Target(choices.target, self._regions) if choices.target else None
         self._out, self._saved, self._save_after = out and Path(out).expanduser(), 0, 0.0
         if self._out:
             scan_files.check_is_free(self._out)
 
     @property
     def shown(self) -> int:
+        """The masks whose readings are recorded."""
         return self._done * self._planned.layout.masks_each
 
     @property
@@ -153,7 +150,12 @@ class Scan:
     @property
     def reached(self) -> bool:
         """Whether the error has come down to the target."""
-        return self.error is not None and self.error <= (self._choices.target or 0)
+        return bool(self._target and self._target.is_reached)
+
+    @property
+    def error(self) -> float | None:
+        """With a target, the last estimate of what it is compared with."""
+        return self._target.error if self._target else None
 
     def __repr__(self) -> str:
         total = self._entries * self._planned.layout.masks_each
@@ -242,9 +244,8 @@ class Scan:
     def _rows(self) -> np.ndarray:
         if not self._readings:
             raise DcnetError("The scan has no readings yet.")
-        self._readings[:] = (
-            [np.concatenate(self._readings, 1)] if self._readings[1:] else self._readings
-        )
+        if len(self._readings) > 1:
+            self._readings = [np.concatenate(self._readings, 1)]
         return self._readings[0]
 
     def _checked(self, readings: np.ndarray | Tensor) -> np.ndarray:
@@ -286,37 +287,25 @@ class Scan:
             self._pending = min(self._batch, self._end_of_round - self._done)
         return range(self._done, self._done + self._pending)
 
-    _end_of_round = 0
-
     def _begin_round(self) -> bool:
         """Plan the next round, unless the scan has come to its end or to its target."""
-        done, target, growth = self._done, self._choices.target, GROWTH
+        done, target, left = self._done, self._target, self._entries - self._done
         sequence = self._planned.layout.sequence[:done]
-        if target and (sequence >= 0).sum() >= 8 and not self.reached:
-            self.error = self._error()
-            # The squared error falls no faster than the square of the number of masks.
-            growth = min(GROWTH, max(_LEAST_GROWTH, self.error / target - 1))
-        if self.reached or done == self._entries:
+        if target and (sequence >= 0).sum() >= _FEWEST_PATTERNS and done > self._judged:
+            target.judge(self.picture(bands=1, check=False), left * (not self._was_broken_off))
+            self._judged = done
+        if self.reached or not left:
             return False
+        count = max(1, round(target.growth * done)) if target and target.growth < GROWTH else None
         if not self._course:
-            count = (
-                max(round(growth * done), _FIRST_PATTERNS - done, 1) if target else self._entries
-            )
-            self._end_of_round = min(done + count, self._entries)
+            count = max(count or round(GROWTH * done), _FIRST_PATTERNS - done) if target else left
+            self._end_of_round = done + min(count, left)
             return True
-        rows, count = self._rows() if done else np.zeros((1, 0)), round(growth * done)
-        choose = self._course.after_break if self._was_broken_off else self._course.next
-        entries = choose(sequence, rows, max(1, count) if growth < GROWTH else None)
+        if target and target.probes is not None:
+            entries = shuffled(target.probes, done)
+        else:
+            choose = self._course.after_break if self._was_broken_off else self._course.next
+            entries = choose(sequence, self._rows() if done else np.zeros((1, 0)), count)
         self._planned = self._course.camera(torch.cat([sequence, entries]))
         self._end_of_round, self._was_broken_off = done + len(entries), False
         return True
-
-    def _error(self) -> float:
-        """The picture's error over its mean, or the largest such share among the regions."""
-        picture = self.picture(bands=1, check=False)
-        if self._regions is None:
-            error, level = np.sqrt(np.square(picture.std).mean()), picture.image.mean()
-        else:
-            found = picture.measure(self._regions)
-            error, level = found.std, found.mean
-        return float(np.max(error / np.maximum(level, 1e-300)))

@@ -1,0 +1,70 @@
+"""Tells a scan how far its picture is from the error that the user wants."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dcnet.adaptive.course import GROWTH
+from dcnet.adaptive.forecast import shipped_forecast
+from dcnet.adaptive.probes import Probes
+from dcnet.adaptive.rounds import Findings
+from dcnet.imaging.picture import Picture
+from dcnet.optics.tiles import TiledPairs
+
+# Near its target, a round adds no less than this share to the masks so far.
+_LEAST_GROWTH = 0.03
+# The error is probed within this factor of the target, and again after so many times the masks.
+_NEAR, _STALE = 1.4, 1.8
+# Probes are this share of the pairs so far, within these limits.
+_PROBED_SHARE, _FEWEST_PROBES, _MOST_PROBES = 0.3, 40, 600
+
+
+class Target:
+    """The error that is wanted: of the picture over its mean, or of each region's mean over it.
+
+    Attributes:
+        error: the last estimate of it.
+        probes: the patterns that an adaptive scan must show before that can be trusted, if any.
+    """
+
+    def __init__(self, wanted: float, regions: np.ndarray | None) -> None:
+        self.wanted, self.regions, self.error = wanted, regions, np.inf
+        self._probes: Probes | None = None
+        self._own, self._correction, self._probed_at = 0.0, 1.0, 0
+
+    @property
+    def probes(self) -> Tensor | None:
+        return self._probes.patterns.unique() if self._probes else None
+
+    @property
+    def is_reached(self) -> bool:
+        return self.error <= self.wanted and not self._probes
+
+    @property
+    def growth(self) -> float:
+        """The share of masks to add. The error falls no faster than their number rises."""
+        return min(GROWTH, max(_LEAST_GROWTH, self.error / self.wanted - 1))
+
+    def judge(self, picture: Picture, pairs_left: int) -> None:
+        """Take the picture, in one band, of the readings so far and of any probes among them."""
+        if self.regions is not None:
+            found = picture.measure(self.regions)
+            self.error = float(np.max(found.std / np.maximum(found.mean, 1e-300)))
+            return
+        layout, unit = picture.camera.layout, picture.calibrated.unit
+        shown, measured = len(layout.sequence), picture.measurement[0]
+        if self._probes and isinstance(layout, TiledPairs):
+            probed = self._probes.squared_error(measured[0], layout, unit, self._own)
+            self._correction, self._probed_at, self._probes = probed / self._own, shown, None
+        self._own = float(np.square(picture.std, dtype=float).mean())
+        self.error = (self._correction * self._own) ** 0.5 / max(
+            float(picture.image.mean()), 1e-300
+        )
+
+        count = min(max(round(_PROBED_SHARE * shown), _FEWEST_PROBES), _MOST_PROBES)
+        is_due = 0 < self.error < _NEAR * self.wanted and shown > _STALE * self._probed_at
+        # Behind a blur, the patterns do not see all of the picture's error.
+        if is_due and isinstance(layout, TiledPairs) and not picture.camera.facts.blur:
+            findings, image = Findings.of(measured, layout), torch.from_numpy(picture.image)
+            if 2 * count < min(pairs_left, int(findings.noise.isinf().sum())):
+                self._probes = Probes.of(image, findings, shipped_forecast(), unit, count)
