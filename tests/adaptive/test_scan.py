@@ -322,3 +322,14 @@ def test_frames_that_no_device_can_show(dcnet):
         Mirrors((64, 64), (2, 9)).frames(np.ones((1, 8, 8)))
     with pytest.raises(DcnetError, match="from 0 to 1"):
         Mirrors((64, 64)).frames(np.full((1, 8, 8), 255))
+
+
+def test_a_faint_spot_in_a_plain_tile_is_followed_up():
+    ground = np.full((64, 64), 0.5)
+    ground[:, :32] = smooth_images(1, 64)[0, :, :32] / 255
+    spot = np.exp(-np.square(np.indices((64, 64)).T - [28, 51]).sum(-1).T / 2)
+    spot *= 9 * (0.5 / 1e4) ** 0.5 / np.linalg.norm(spot)
+    scan = run(Scan(64, 2048), Bench(ground + spot))
+    found, density = scan.picture().measure(spot[None]), scan.camera.layout.density()
+    assert density[28, 51] > 3 * density[52, 51]
+    assert found.mean[0] - 5000 > 4 * found.std[0]

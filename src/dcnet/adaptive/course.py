@@ -29,7 +29,7 @@ FEWEST_MASKS = 2 * (len(OPENINGS) + _FEWEST_PAIRS)
 _SMALLEST_TILE = {"walsh": 8, "dct": 16}
 _FEWEST_IN_A_TILE = 6
 # The share that noise which does not come from the tile may add to its patterns' errors.
-_TOLERATED = 0.15
+_TOLERATED = 0.1
 # Each round adds this share to the pairs so far.
 GROWTH = 0.2
 # Dark references lie at the squares of multiples of this. They cost n / count of the time, and
