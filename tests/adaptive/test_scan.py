@@ -69,8 +69,9 @@ def test_masks_go_where_the_detail_is_and_beat_as_many_walsh_pairs():
 
 
 def test_patterns_are_repeated_in_dim_light_only():
-    dim, bright = (run(Scan(SIDE, 400), Bench(alpha=a)).camera.patterns for a in (1, 1e6))
-    assert len(dim) < 130 < 185 < len(bright)
+    dim, bright = (run(Scan(SIDE, 400), Bench(alpha=a)).camera.layout for a in (1, 1e6))
+    assert (dim.repeats.value[dim.visits.numel() :] - 1).sum() > 40
+    assert bright.repeats.value[bright.visits.numel() :].max() == 1
 
 
 def test_grey_masks_and_large_patterns():
