@@ -19,6 +19,7 @@ full_scale: null    # the reading at which the detector clips; 65535 if detector
 images: null        # a folder or array file of scenes like yours; by default, photographs
 masks: best         # or one of designed, compact, walsh, raster, random and adaptive
 max_masks: null     # the most masks that the device can hold
+tile: null          # adaptive: the side of the part that one mask lights; by default it suits the noise
 seed: 0
 
 after: []           # the readings of a first run: plans the next pass from them

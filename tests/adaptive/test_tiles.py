@@ -6,8 +6,8 @@ import torch
 from support import randn, relative_error
 
 from dcnet import Camera, DcnetError
-from dcnet.adaptive.course import best_tile
 from dcnet.adaptive.rounds import _best
+from dcnet.adaptive.tiling import Noise, best_tile
 from dcnet.methods.loading import scene_prior
 from dcnet.optics.facts import CameraFacts
 from dcnet.optics.simulation import Source, draw_readings, measure
@@ -16,7 +16,7 @@ from dcnet.runtime import seeded
 
 SHAPE = (16, 24)
 # References, a tile's flat pattern, and patterns of every tile, some of them repeated.
-ORDER = [-1, -1, -2, 8, *np.random.default_rng(0).integers(0, 384, 200), -1, 1, 1]
+ORDER = [-1, -1, -2, -3, -8, 8, *np.random.default_rng(0).integers(0, 384, 200), -1, 1, 1]
 
 
 def camera_of(basis="walsh", **more):
@@ -67,7 +67,7 @@ def test_a_tiled_camera_is_stored_whole():
 @pytest.mark.parametrize(("arguments", "cause"), [
     ({"order": "zigzag"}, "lists its own order"),
     ({"order": [1, 2, 3]}, "dark reference"),
-    ({"order": [-3, -1]}, "between 0 and"),
+    ({"order": [-9, -1]}, "between 0 and"),
     ({"order": [-1], "tile": 16}, "do not divide"),
     ({"order": [-1], "basis": "haar"}, "walsh or dct"),
     ({"order": [-1], "readings": "plus"}, "read as pairs"),
@@ -91,7 +91,8 @@ def test_a_round_is_what_choosing_one_pair_at_a_time_gives(count):
 
 def test_tiles_grow_with_noise_from_elsewhere_and_with_few_masks():
     sides = [
-        best_tile(CameraFacts((128, 128)), 4000, 1e5, 1, steady)[0] for steady in (0, 400, 1e5)
+        best_tile(CameraFacts((128, 128)), 4000, Noise(1e5, 1, steady))[0]
+        for steady in (0, 400, 1e5)
     ]
     assert sides == [8, 32, 128]
-    assert best_tile(CameraFacts((128, 128)), 100, 1e5, 1, 0) == (32, 32)
+    assert best_tile(CameraFacts((128, 128)), 100, Noise(1e5, 1, 0)) == (32, 32)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,70 +12,21 @@ from torch import Tensor
 
 from dcnet.adaptive.forecast import Forecast, shipped_forecast
 from dcnet.adaptive.rounds import FIRST_PAIRS, Findings, even_round, next_round
+from dcnet.adaptive.tiling import FEWEST_PAIRS, FIRST_ENTRIES, Noise, best_tile, tiles_for
 from dcnet.calibration.calibrate import calibrate
 from dcnet.errors import DcnetError
-from dcnet.methods.loading import shipped_prior
-from dcnet.model.spectral import SpectralPrior
-from dcnet.optics.bases import Shape
 from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts
 from dcnet.optics.tiles import DARK, OPENINGS, TiledBasis, TiledPairs, tiled_basis
 from dcnet.readers.recording import Recording
 from dcnet.runtime import one_numpy_thread, seeded
 
-_FEWEST_PAIRS = 12
-FEWEST_MASKS = 2 * (len(OPENINGS) + _FEWEST_PAIRS)
-# Smaller tiles follow the scene more closely, but cosines need room to be of use.
-_SMALLEST_TILE = {"walsh": 8, "dct": 16}
-_FEWEST_IN_A_TILE = 6
-# The share that noise which does not come from the tile may add to its patterns' errors.
-_TOLERATED = 0.1
 # Each round adds this share to the pairs so far.
 GROWTH = 0.2
 # Dark references lie at the squares of multiples of this. They cost n / count of the time, and
 # leave an error of 1 / n.
 _SPACING = 4
-# A dark reading that lies so many times farther off than any other is a spike.
-_SPIKE = 4
 _BANDS = 8
-
-
-def tiles_for(facts: CameraFacts, pairs: int) -> list[Shape]:
-    """The tiles that so many pairs can fill, from small to large; or else the stated one."""
-    shape, stated = facts.size or (64, 64), facts.tile
-    if shape[0] % 8 or shape[1] % 8:
-        raise DcnetError(
-            f"Each side of an adaptive scan must be a multiple of 8, not {shape[0]} x {shape[1]}."
-        )
-    sides = (_SMALLEST_TILE[facts.basis or "walsh"] << power for power in range(7))
-    tiles = [stated] if stated else [(math.gcd(n, shape[0]), math.gcd(n, shape[1])) for n in sides]
-    each = 1 + FIRST_PAIRS if stated else _FEWEST_IN_A_TILE
-    needed = {tile: math.prod(shape) // math.prod(tile) * each for tile in tiles}
-    if pairs < (fewest := max(min(needed.values()), FEWEST_MASKS // 2)):
-        raise DcnetError(
-            f"{2 * pairs} masks are too few for one round of a {shape[0]} x {shape[1]} scan, "
-            f"which takes {2 * fewest}."
-        )
-    return [tile for tile in needed if needed[tile] <= pairs]
-
-
-def best_tile(facts: CameraFacts, pairs: int, light: float, shot: float, steady: float) -> Shape:
-    """The smallest tile whose patterns stand well above the noise that comes from elsewhere.
-
-    Shot noise costs a small pattern no more than a large one. Read noise and room light do.
-
-    Args:
-        light: what an all-on mask reads, above the dark level.
-        shot, steady: the variance of a reading is shot · its light + steady.
-    """
-    shape = facts.size or (64, 64)
-    prior, pixel = shipped_prior(shape), max(light, 0) / math.prod(shape)
-    assert isinstance(prior, SpectralPrior)
-    weakest = prior.spectrum.flatten().topk(min(pairs, math.prod(shape))).values[-1]
-    unavoidable = shot * pixel + float(weakest) * (pixel / prior.grey) ** 2
-    tiles = tiles_for(facts, pairs)
-    quiet = (tile for tile in tiles if 2 * steady / math.prod(tile) <= _TOLERATED * unavoidable)
-    return next(quiet, tiles[-1])
 
 
 def with_references(start: int, count: int, choose: Callable[[int], Tensor]) -> Tensor:
@@ -131,20 +82,23 @@ class Course:
             count: how many; by default, a fifth of those so far.
             skipped: how many others will come between.
         """
-        if len(sequence) < len(OPENINGS):
-            return OPENINGS[len(sequence) :]
         if not self.facts.tile:
-            self.facts = replace(self.facts, tile=self._tile_after(readings))
+            if len(sequence) < len(FIRST_ENTRIES):
+                return FIRST_ENTRIES[len(sequence) :]
+            noise = Noise.of_opening(readings, self.layout(sequence), self.facts)
+            self.facts = replace(self.facts, tile=best_tile(self.facts, self.pairs, noise))
+        elif len(sequence) < len(OPENINGS):
+            return OPENINGS[len(sequence) :]
         assert self.facts.tile
         basis = tiled_basis(self.facts.basis or "walsh", self.shape, self.facts.tile)
         start = len(sequence) + skipped
         left, lit = self.pairs - start, int((sequence >= 0).sum())
-        if lit < _FEWEST_PAIRS:
-            first = max(FIRST_PAIRS * len(basis.means), _FEWEST_PAIRS)
+        if lit < FEWEST_PAIRS:
+            first = max(FIRST_PAIRS * len(basis.means), FEWEST_PAIRS)
             first += 1 + math.isqrt(start + 2 * first) // _SPACING
             return with_references(start, min(count or first, left), partial(even_round, basis))
         if not count:
-            count = max(round(GROWTH * start), _FEWEST_PAIRS)
+            count = max(round(GROWTH * start), FEWEST_PAIRS)
             count = left if left < 1.5 * count else count
         found, importance = self.findings(sequence, readings), self._importance(basis)
         choose = partial(next_round, found, self.forecast, shown=start, importance=importance)
@@ -152,38 +106,25 @@ class Course:
 
     def after_break(self, sequence: Tensor, readings: np.ndarray, count: int | None) -> Tensor:
         """The same, as a new pass. The lamp and the room may then differ from the last one's."""
-        opening = len(OPENINGS)
-        if (
-            len(sequence) <= opening
-            or min(count or self.pairs, self.pairs - len(sequence)) <= opening
-        ):
+        opening, room = len(OPENINGS), min(count or self.pairs, self.pairs - len(sequence))
+        if not (sequence >= 0).any() or room <= opening:
             return self.next(sequence, readings, count)
-        return torch.cat(
-            [OPENINGS, self.next(sequence, readings, count and count - opening, opening)]
-        )
+        rest = self.next(sequence, readings, count and count - opening, opening)
+        return torch.cat([OPENINGS, rest])
+
+    def layout(self, sequence: Tensor) -> TiledPairs:
+        return cast(TiledPairs, self.camera(sequence).layout)
 
     def findings(self, sequence: Tensor, readings: np.ndarray) -> Findings:
-        camera = self.camera(sequence)
         recording = Recording("scan", readings[None], ("frames", "bins", "readings"))
-        assert isinstance(camera.layout, TiledPairs)
-        with one_numpy_thread():
-            measured = calibrate(recording, camera, _BANDS).measurement
-        return Findings.of(measured[0], camera.layout)
-
-    def _tile_after(self, opening: np.ndarray) -> Shape:
-        darks, on = opening[:, : 2 * len(OPENINGS) - 2], opening[:, 2 * len(OPENINGS) - 2]
-        deviations = darks.sum(0) - np.median(darks.sum(0))
-        darks = darks[:, abs(deviations) <= _SPIKE * np.sort(abs(deviations))[-2]]
-        light, facts = abs(float(on.sum() - darks.mean(1).sum())), self.facts
-        if facts.gain is None:
-            # Whole numbers are at least as noisy as their rounding, unless they count no photon.
-            is_rounded = (opening == opening.round()).all() and darks.any()
-            steady = darks.sum(0).var(ddof=1) + is_rounded / 12
-            return best_tile(facts, self.pairs, light, 0.0, steady)
-        numbers: list[Any] = [facts.gain, facts.dark, facts.read_noise]
-        gain, dark, read_noise = (np.broadcast_to(0 if n is None else n, on.shape) for n in numbers)
-        room = max(0.0, float(gain @ (darks.mean(1) - dark)))
-        return best_tile(facts, self.pairs, light, gain.mean(), read_noise @ read_noise + room)
+        try:
+            with one_numpy_thread():
+                measured = calibrate(recording, self.camera(sequence), _BANDS).measurement
+        except DcnetError as error:
+            raise DcnetError(
+                f"{error} This scan cannot go on: mend that, and start anew."
+            ) from None
+        return Findings.of(measured[0], self.layout(sequence))
 
     def _importance(self, basis: TiledBasis) -> Tensor | float:
         if self.regions is None:

@@ -7,6 +7,7 @@ the unseen detail is. Each pattern is drawn in proportion to its forecast error 
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +19,7 @@ from dcnet.runtime import seeded
 
 # The relative standard deviation of a network's own estimate of its squared error.
 _DOUBT = 0.45
+_BLIND_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -44,24 +46,27 @@ class Probes:
         basis, is_guessed = found.basis, found.noise.isinf().flatten()
         errors = forecast.errors(found.values, found.noise, basis).flatten().double()
         errors = errors * (found.scale * unit) ** 2
+        guessed = float((errors * is_guessed).mean())
+        measured = float(errors.mean()) - guessed
+        # Some are drawn blindly, for detail that nothing foretells.
+        errors = errors.lerp(errors[is_guessed].mean(), _BLIND_SHARE)
         # Evenly spaced draws from the running sum scatter less than independent ones.
         running = (errors * is_guessed).cumsum(0)
         draws = (torch.arange(count) + torch.rand((), generator=seeded("probes"))) / count
         places = torch.searchsorted(running, draws * running[-1]).clamp(max=len(running) - 1)
         patterns = basis.by_tile(torch.arange(basis.count)).flatten()[places]
-        guessed = float(running[-1]) / basis.count
         return cls(
             patterns,
             basis.forward(image.double())[patterns],
             errors[places] * basis.norms.value[patterns],
             guessed,
-            float(errors.mean()) - guessed,
+            measured,
         )
 
     def squared_error(
         self, later: Measurement, layout: TiledPairs, unit: float, own: float
     ) -> float:
-        """The picture's mean square error, from its `own` estimate and a `later` reading (M,)."""
+        """The mean square error that is left, from the picture's `own` and a `later` run (M,)."""
         values, noise = (
             layout.patterns.zero_fill(numbers.double())[self.patterns]
             for numbers in (later.values * unit, later.variance.double() * unit**2)
@@ -75,4 +80,12 @@ class Probes:
         variance = torch.maximum(scatter, 2 * found.clamp(min=0.3) ** 2 / total)
         expected = max(own - self.measured, own / 3) / self.guessed
         share = (_DOUBT * expected) ** 2 / ((_DOUBT * expected) ** 2 + variance)
-        return self.measured + self.guessed * max(0.0, float(expected + share * (found - expected)))
+        ratio = max(0.0, float(expected + share * (found - expected)))
+        # The probes are now part of the picture.
+        seen = (ratio * self.errors) ** 2 / (ratio * self.errors + noise + 1e-300)
+        _, first = np.unique(self.patterns.numpy(), return_index=True)
+        gained = (
+            float((seen / layout.basis.norms.value[self.patterns])[first].sum())
+            / layout.basis.count
+        )
+        return self.measured + max(self.guessed * ratio - gained, 0.0)

@@ -6,6 +6,7 @@ repeats a pattern where the noise is worse than the detail that is still missing
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from torch.nn import functional
 from dcnet.adaptive.forecast import Forecast, typical_variances
 from dcnet.optics.measurement import Measurement
 from dcnet.optics.tiles import TiledBasis, TiledPairs
+from dcnet.runtime import seeded
 
 # Every tile gets its coarsest patterns, up to this share of an average tile's number. Otherwise a
 # tile that looked empty at first would never be looked at again.
@@ -24,6 +26,7 @@ _FOR_A_SPOT = 2.0
 # Such a tile lies between these numbers of standard deviations, with so many times the excess
 # power of the tiles around it.
 _SUSPECT, _PLAIN_TO_SEE, _ALONE = 3.0, 40.0, 4.0
+_SENTINEL_SHARE = 0.1
 # A mixture of spectral bands counts if its power is so many times that of its noise.
 _CLEAR, _MOST_MIXTURES = 3.0, 4
 _BISECTIONS = 24
@@ -107,13 +110,26 @@ def next_round(
     average = (shown + count) / len(by_tile)
     even = coarsest(basis, max(FIRST_PAIRS, int(_FOR_A_SPOT * average)))
     due = torch.where(_may_hold_spot(found), len(even), max(FIRST_PAIRS, int(EVEN_SHARE * average)))
-    is_owed = found.noise[:, even].isinf() & (torch.arange(len(even)) < due[:, None])
+    is_due = (torch.arange(len(even)) < due[:, None]) | _sentinels(basis)[:, even]
+    is_owed = found.noise[:, even].isinf() & is_due
     owed = by_tile[:, even].T[is_owed.T][:count]
     errors[:, even] = errors[:, even].where(~is_owed, 1 / (1 / errors + 1 / noise)[:, even])
     # A tile's mean comes with every one of its pairs.
     details = torch.broadcast_tensors(errors, noise, torch.as_tensor(importance))
     chosen = _best(count - len(owed), *(t[:, 1:].flatten() for t in details))
     return torch.cat([owed, by_tile[:, 1:].flatten()[chosen]])
+
+
+@lru_cache(maxsize=2)
+def _sentinels(basis: TiledBasis) -> Tensor:
+    """Which patterns (T, n) are shown whatever the forecast: stripes and checks, in a few tiles.
+
+    A ruling that is aligned with the pixels lies in one pattern, and looks plain in all others.
+    """
+    down, across = torch.cartesian_prod(*map(torch.arange, basis.tile)).T
+    ranks = torch.rand(len(basis.means), len(down), generator=seeded("sentinels")).argsort(0)
+    is_chosen = ranks < _SENTINEL_SHARE * len(ranks)
+    return is_chosen & ((down == 0) | (across == 0) | (down == across))
 
 
 def _may_hold_spot(found: Findings) -> Tensor:

@@ -13,7 +13,7 @@ from dcnet.calibration.doubt import Doubt
 from dcnet.calibration.measure import Values, counted, estimated
 from dcnet.calibration.repairs import Repair, Report, allowed_repairs
 from dcnet.calibration.run import Run
-from dcnet.calibration.tile_run import TileRun, turn_upright
+from dcnet.calibration.tile_run import TileRun, check_clipping, turn_upright
 from dcnet.errors import DcnetError
 from dcnet.model.readings import model_of
 from dcnet.optics.bench import Bench
@@ -94,6 +94,8 @@ def calibrate(
         screen("inverted", turn_upright, "inverted")
     # Clipping is looked for bin by bin, since a sum over bins would hide it.
     screen("clipped", screening.lose_clipped)
+    if isinstance(layout, TiledPairs) and "clipped" in report:
+        check_clipping(readings, layout)
     usable = _usable_bins(readings, layout.readings_each, detector, independent)
     report.add("bins", (~usable).sum())
     chosen = choose_bands(usable & only, bands, recording.wavelengths, span)
@@ -172,7 +174,8 @@ def _check_saturation(readings: np.ndarray, bench: Bench, camera: Camera) -> Non
     if not (stated := camera.facts.saturation):
         return
     above = bench.hastened(readings - bench.dark) * bench.softness >= 1
-    if above.mean() > 0.02 or above[..., camera.layout.all_on].any():
+    is_needed = camera.layout.all_on & (not camera.facts.tile)
+    if above.mean() > 0.02 or above[..., is_needed].any():
         raise DcnetError(
             f"Some readings lie above saturation={stated:g}, which no light could make them. "
             "Is it in the readings' units? Leave it out to have it fitted."

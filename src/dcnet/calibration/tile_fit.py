@@ -91,7 +91,7 @@ class NoiseLaw:
     """The variance of a pair that holds the light x: steady + shot · x + flicker · x²."""
 
     def __init__(self, numbers: np.ndarray, least: float) -> None:
-        self.numbers, self._least = numbers, least
+        self.numbers, self.least = numbers, least
 
     @staticmethod
     def powers(light: np.ndarray) -> np.ndarray:
@@ -117,7 +117,7 @@ class NoiseLaw:
         return cls(numbers, least)
 
     def __call__(self, light: np.ndarray) -> np.ndarray:
-        return np.polynomial.polynomial.polyval(light.clip(min=0), self.numbers) + self._least
+        return np.polynomial.polynomial.polyval(light.clip(min=0), self.numbers) + self.least
 
 
 def tile_terms(layout: TiledPairs, knows_dark: bool, timed: bool) -> list[Term]:
@@ -183,7 +183,7 @@ class TileFit:
         if may_flag:
             # What is still far off is no matter of the bench, even if its neighbours are too.
             source = bench.source * np.ones_like(readings)
-            self.flagged = self.flagged | self._odd_pairs(self.light, source, self._law, True)
+            self.flagged = self.flagged | self._odd_pairs(self.light, source, self.law, True)
 
     def bench(self, amounts: np.ndarray | None = None, stated: Bench | None = None) -> Bench:
         """The stated bench with the terms at `amounts` (..., K); by default, as fitted."""
@@ -203,7 +203,7 @@ class TileFit:
         light = bench.undo(self.readings)
         source, is_known = bench.source * np.ones_like(light), np.isfinite(light)
         spares = TileSpares(self.layout, is_known & ~self.flagged)
-        self._law = law = spares.noise_law(light, source, self._quantum)
+        self.law = law = spares.noise_law(light, source, self._quantum)
         if self._may_flag:
             self.flagged = self._odd_darks(light) | self._odd_pairs(light, source, law)
         self.spares = spares = TileSpares(self.layout, is_known & ~self.flagged)

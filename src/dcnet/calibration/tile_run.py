@@ -16,10 +16,12 @@ from dcnet.calibration.terms import Term
 from dcnet.calibration.tile_fit import TileFit, TileSpares, tile_terms
 from dcnet.errors import DcnetError
 from dcnet.optics.bench import Bench
-from dcnet.optics.tiles import OPENING, TiledPairs
+from dcnet.optics.tiles import LADDER, OPENING, TiledPairs
 
 # The least factor by which the noise must pass a stated one, beyond chance, to count.
 _EXCESS = 1.2
+# The share of the light that may go missing between the tiles, as at the edges of their mirrors.
+_MOST_HIDDEN = 0.08
 
 
 def turn_upright(readings: np.ndarray, layout: TiledPairs, name: str) -> np.ndarray:
@@ -37,6 +39,37 @@ def turn_upright(readings: np.ndarray, layout: TiledPairs, name: str) -> np.ndar
         frames = off > 10 * (abs(on) + noise)
         readings[frames] = readings[frames][..., np.arange(readings.shape[-1]) ^ 1]
     return frames * 1
+
+
+def check_clipping(readings: np.ndarray, layout: TiledPairs) -> None:
+    """Stop if some tile has lost most of its pairs in every bin, since no other tile shows it."""
+    is_lost = np.isnan(readings[..., 0::2] + readings[..., 1::2]).all(1).any(0)
+    tiles, visits = layout.tile_of.numpy(), layout.visits.flatten().numpy()
+    if (np.bincount(tiles[is_lost & (tiles >= 0)], minlength=len(visits)) > visits / 2 + 1).any():
+        raise DcnetError("Most readings of the brightest tiles are clipped by too much light.")
+
+
+def _check_fit(fit: TileFit, sizes: dict[str, np.ndarray]) -> None:
+    """Stop at what the fit can only have made up, and at darks that show no dark level."""
+    layout, readings = fit.layout, fit.readings
+    if sizes["saturation"] < -0.7:
+        raise DcnetError("The detector's response is too bent to undo. Does a counter wrap around?")
+    darks, lit = readings[fit.spares.darks], readings[2 * fit.spares.entries]
+    if np.ptp(darks) or darks[0] > np.nanmin(readings) or not layout.visits.all() or not len(lit):
+        return
+    # If the floor hides some light, each tile loses it twice, and the all-on mask once.
+    of_tiles = np.sum(layout.values_of(fit.light)[: layout.visits.numel()])
+    noise = np.sqrt(
+        np.sum(fit.variance[: len(lit)] / fit.spares.visits**2) + fit.law(np.array(of_tiles))
+    )
+    is_large = np.isin(layout.sequence.numpy().repeat(2), [OPENING, LADDER[0]]) & ~layout.all_off
+    # One of them may be a spike.
+    whole = (fit.light / layout.shares.numpy().clip(min=1e-9))[is_large]
+    if len(whole) and whole.min() > (1 + _MOST_HIDDEN) * of_tiles + 5 * noise:
+        raise DcnetError(
+            f"Every dark reading is {darks[0]:g}, and the tiles add up to less than the all-on "
+            "mask: the converter cuts off the faintest light. Raise its offset."
+        )
 
 
 @dataclass(frozen=True)
@@ -70,11 +103,12 @@ class TileRun(Run):
             source=np.squeeze(of_bins.source),
         )
         fit = TileFit(self.layout, total[0, 0], of_sum, self._terms, "uneven" in self.allowed)
+        _check_fit(fit, sizes := _sizes(fit))
         bench = fit.bench(_amounts_of_bins(fit, readings[0], shares[0], of_bins), of_bins)
         light = np.where(fit.flagged, np.nan, bench.undo(readings))
         filled, doubt = np.nan_to_num(light), partial(_doubt, fit, shares)
         known = np.where(np.isnan(light), bench.dark, readings)
-        return Mended(light, filled, known, bench, fit.bench(), None, _sizes(fit), doubt)
+        return Mended(light, filled, known, bench, fit.bench(), None, sizes, doubt)
 
     def values(self, mended: Mended, bands: Bands, passes: int) -> Values:
         """Their noise is a stated detector's, unless the sums clearly scatter more."""
@@ -133,7 +167,7 @@ def _amounts_of_bins(
 def _sizes(fit: TileFit) -> dict[str, np.ndarray]:
     """The number in each repair's note."""
     found = fit.bench(fit.amounts * (fit.owners > 0), Bench())
-    peak = np.nanmax(np.where(fit.layout.all_on, 0, fit.light))
+    peak = np.nanmax(np.where(fit.layout.tile_of.numpy().repeat(2) < 0, 0, fit.light))
     sizes = {
         "uneven": fit.flagged.reshape(-1, 2).any(1).sum(),
         "carry_over": found.carry_over,

@@ -13,8 +13,9 @@ _SUMMARY, _FIGURE = "plan.txt", "plan.png"
 
 def task(invocation: Invocation) -> None:
     values = invocation.values
-    if values["after"] and "size" not in invocation.typed:
-        values = values | {"size": None}
+    if values["after"]:
+        implied = {"size": None, "masks": "adaptive"}
+        values = values | {key: v for key, v in implied.items() if key not in invocation.typed}
     settings = parse(PlanSettings, values)
     prepare_process()
     from dcnet.folders import claim

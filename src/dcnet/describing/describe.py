@@ -151,6 +151,8 @@ def _known(recording: Recording, facts: CameraFacts) -> CameraFacts:
     known = recording.stated.overridden_by(facts)
     if known.masks is not None:
         return replace(known, masks=basis_of(known.basis, known.masks, known.variable, known.size))
+    if known.basis in ("matrix", "shifted"):
+        raise DcnetError("These readings are of masks that the file does not hold. Give camera=.")
     if known.variable:
         raise DcnetError("sampling.variable= names the array of masks in sampling.matrix=FILE.")
     return known

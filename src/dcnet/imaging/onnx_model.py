@@ -36,6 +36,8 @@ def onnx_model(loader: MethodLoader, camera: Camera) -> bytes:
         raise DcnetError(
             "ONNX export needs the `onnx` extra: pip install '.[onnx]' in dcnet's folder."
         )
+    if camera.facts.tile:
+        raise DcnetError("An adaptive scan's masks suit one scene, so it has no ONNX model.")
     model = CountsToImage(loader.ready(camera.patterns).cpu(), camera).eval().requires_grad_(False)
     counts = 100 + torch.rand(2, camera.reading_count)
     # This first call makes the decompositions, which the export then sees as constants.

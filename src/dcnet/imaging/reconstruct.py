@@ -16,7 +16,7 @@ from torch import Tensor
 from dcnet.calibration.calibrate import Calibrated, calibrate
 from dcnet.calibration.white import with_bins_of
 from dcnet.describing.describe import Description, describe
-from dcnet.describing.scans import joined_passes
+from dcnet.describing.scans import joined_passes, pass_lengths
 from dcnet.errors import DcnetError
 from dcnet.imaging.explained import check_explained
 from dcnet.imaging.picture import Picture, Turn
@@ -134,6 +134,8 @@ def reconstruct(
     read = partial(_recording, given=given, variable=variable, monitor=monitor)
     told: dict[str, Any] = {"trace": trace, "lag": choices.lag, "check": check}
     recordings = [read(each, frames) for each in repeats]
+    if combine and (trace or lag) and len(pass_lengths(_facts(given))) > 1:
+        raise DcnetError("lag= and a raw trace are not for passes: save one reading for each mask.")
     if combine and (passes := joined_passes(recordings, _facts(given))):
         recordings, combine = [passes], False
     recording = clearest(recordings[:1] if trace else recordings)

@@ -20,14 +20,16 @@ from dcnet.imaging.regions import Regions
 from dcnet.imaging.target import Target
 from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts, PerBin, Spread
-from dcnet.optics.tiles import DARK
-from dcnet.presets.validation import LARGEST_SIDE, Count, Positive, Section, Size, parse
+from dcnet.optics.tiles import DARK, OPENINGS
+from dcnet.presets.validation import LARGEST_SIDE, Count, Section, Size, parse
 from dcnet.readers.recording import MOST_READINGS, Recording
 
 # A batch is at most so many masks, and so many pixels in all.
 _MOST_MASKS, _MOST_PIXELS = 256, 1 << 24
 # The first picture of a fixed scan is of so many patterns, and none is of fewer than the second.
 _FIRST_PATTERNS, _FEWEST_PATTERNS = 32, 8
+# An all-on mask must read so many times the typical scatter of the dark ones.
+_CLEAR = 6
 # Saving may take this share of a scan's time. One that takes fewer seconds is never put off.
 _SAVING_SHARE, _QUICK = 0.1, 0.1
 
@@ -37,8 +39,14 @@ class _Choices(Section):
     count: Annotated[int, Field(gt=0, le=4 * LARGEST_SIDE**2)] | None
     grey: bool
     tile: Size | None
-    target: Positive | None
+    target: Annotated[float, Field(gt=0, lt=1)] | None
     max_masks: Count | None
+
+
+def _as_shown(masks: Tensor) -> np.ndarray:
+    """Bytes for masks of 0 and 1, and floats for any others."""
+    is_binary = masks.dtype == torch.uint8 or ((masks == 0) | (masks == 1)).all()
+    return masks.to(torch.uint8 if is_binary else torch.float32).numpy()
 
 
 class Scan:
@@ -117,11 +125,11 @@ class Scan:
         if self._course and self._regions is not None:
             self._course.regions = torch.as_tensor(self._regions)
         each = self._planned.layout.masks_each
-        if (max_masks or each) < each:
+        if (choices.max_masks or each) < each:
             raise DcnetError(f"max_masks={max_masks} is less than the {each} masks of one pattern.")
-        most = min(max_masks or _MOST_MASKS, _MOST_PIXELS // math.prod(self._planned.shape))
+        most = min(choices.max_masks or _MOST_MASKS, _MOST_PIXELS // math.prod(self._planned.shape))
         self._batch = most // each
-        self._wavelengths = None if wavelengths is None else as_numbers(np.asarray(wavelengths))
+        self._wavelengths = None if wavelengths is None else as_numbers(np.ravel(wavelengths))
         self._done, self._readings, self._pending = 0, list[np.ndarray](), 0
         self._was_offered = self._was_broken_off = False
         self._end_of_round = self._judged = 0
@@ -129,6 +137,7 @@ class Scan:
         self._out, self._saved, self._save_after = out and Path(out).expanduser(), 0, 0.0
         if self._out:
             scan_files.check_is_free(self._out)
+            scan_files.reserve(self._out)
 
     @property
     def shown(self) -> int:
@@ -165,12 +174,8 @@ class Scan:
         """Batches of masks (K, h, w). One whose readings were refused comes again."""
         try:
             while entries := self._next_batch():
-                self._was_offered, masks = False, self._planned.layout.masks(torch.tensor(entries))
-                masks = masks.flatten(0, 1)
-                is_binary = masks.dtype == torch.uint8 or masks.equal(masks.round())
-                yield (
-                    masks.to(torch.uint8) if is_binary and masks.max() <= 1 else masks.float()
-                ).numpy()
+                self._was_offered = False
+                yield _as_shown(self._planned.layout.masks(torch.tensor(entries)).flatten(0, 1))
                 if not self._was_offered:
                     raise DcnetError("Give each batch's readings to scan.record before the next.")
         finally:
@@ -181,14 +186,16 @@ class Scan:
         """Take the readings (K,) or (K, bins) of the last batch, in the order of its masks.
 
         Raises:
-            DcnetError: for readings that cannot be right. Nothing is then recorded.
+            DcnetError: for readings that cannot be right. Nothing is then recorded. If it is
+                saving that fails, they are recorded, and `save` can put them elsewhere.
         """
         self._was_offered = True
         rows = self._checked(readings)
         self._readings.append(rows)
         self._done, self._pending = self._done + self._pending, 0
         if self._out and time.monotonic() >= self._save_after:
-            started = time.monotonic()
+            # A failure is reported here, and not once more as the loop ends.
+            started, self._saved = time.monotonic(), self._done
             self.save(self._out)
             took = time.monotonic() - started
             self._save_after = started + took / _SAVING_SHARE * (took > _QUICK)
@@ -233,11 +240,13 @@ class Scan:
         else:
             choices["camera"] = saved.planned
         regions = saved.regions if choices["target"] else None
+        shown = saved.readings.shape[1]
+        if saved.choices["count"] and (choices["count"] or 0) < shown:
+            raise DcnetError(f"count={choices['count']} is less than the {shown} masks shown.")
+        scan_files.reserve(folder)
         scan = cls(**choices, regions=regions, wavelengths=saved.wavelengths)
         scan._readings, scan._out = [saved.readings], folder
         scan._done = scan._saved = saved.readings.shape[1] // saved.planned.layout.readings_each
-        if scan._done > scan._entries:
-            raise DcnetError(f"count={choices['count']} is less than the {scan.shown} masks shown.")
         scan._planned, scan._was_broken_off = saved.planned, True
         return scan
 
@@ -277,7 +286,25 @@ class Scan:
                 f"{len(rows)} bins for every mask are more than {MOST_READINGS:,} readings. "
                 f"Add up neighbouring bins. {again}"
             )
+        if len(rows) in (2, 3) and count >= 12 and (np.diff(rows) > 0).all(1).any():
+            raise DcnetError(f"One column only rises, as a clock does. Leave it out. {again}")
+        if self._course and (cause := self._fault_of_opening(rows.sum(0))):
+            raise DcnetError(f"{cause} {again}")
         return rows
+
+    def _fault_of_opening(self, readings: np.ndarray) -> str | None:
+        """What is wrong, if this batch opens a pass and its all-on mask does not stand out."""
+        if not self._planned.layout.sequence[self._done :][: self._pending][: len(OPENINGS)].equal(
+            OPENINGS
+        ):
+            return None
+        place = 2 * len(OPENINGS) - 2
+        lit = abs(readings[: place + 4] - np.median(readings[:place]))
+        if lit[place] > max(_CLEAR * np.median(lit[:place]), lit.max() / 20):
+            return None
+        if lit.max() > 2 * _CLEAR * np.median(lit[:place]):
+            return f"The all-on mask is number {place}, but reading {lit.argmax()} shows it."
+        return "The all-on mask reads no more than the dark ones. Is the shutter open?"
 
     def _next_batch(self) -> range:
         """The entries that wait for readings; none once the scan is over."""

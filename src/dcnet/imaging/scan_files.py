@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,16 @@ def check_is_free(folder: Path) -> None:
         )
     if (folder / CONFIG).exists() or (folder / camera_file.CAMERA).exists():
         raise DcnetError(f"{folder} holds the camera of another run. Choose another folder.")
-    if folder.exists() and not folder.is_dir():
-        raise DcnetError(f"{folder} is a file, not a folder.")
+
+
+def reserve(folder: Path) -> None:
+    """Stop before any mask is shown, if a scan could not be saved into `folder`."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise DcnetError(f"Cannot write into {folder}: {error.strerror}.") from None
+    Folder(folder).reserve(READINGS, *camera_file.FILE_PATTERNS)
 
 
 def write(saved: Saved, shown: Camera, folder: Path) -> None:
@@ -61,6 +70,7 @@ def write(saved: Saved, shown: Camera, folder: Path) -> None:
             check_is_free(folder)
     else:
         check_is_free(folder)
+        reserve(folder)
         files |= {} if saved.choices["count"] else saved.planned.files(_PLANNED)
     arrays = {"regions": saved.regions, "wavelengths": saved.wavelengths}
     notes = {"scan": json.dumps(saved.choices)}

@@ -14,9 +14,11 @@ from dcnet.optics.tiles import TiledPairs
 # Near its target, a round adds no less than this share to the masks so far.
 _LEAST_GROWTH = 0.03
 # The error is probed within this factor of the target, and again after so many times the masks.
-_NEAR, _STALE = 1.4, 1.8
+_NEAR, _STALE = 1.2, 1.5
+# The share of all patterns that must have been seen.
+_FEWEST_SEEN = 0.05
 # Probes are this share of the pairs so far, within these limits.
-_PROBED_SHARE, _FEWEST_PROBES, _MOST_PROBES = 0.3, 40, 600
+_PROBED_SHARE, _FEWEST_PROBES, _MOST_PROBES = 0.25, 100, 600
 
 
 class Target:
@@ -49,20 +51,21 @@ class Target:
         """Take the picture, in one band, of the readings so far and of any probes among them."""
         if self.regions is not None:
             found = picture.measure(self.regions)
-            self.error = float(np.max(found.std / np.maximum(found.mean, 1e-300)))
+            self.error = float(np.max(found.std / found.mean)) if found.mean.min() > 0 else np.inf
             return
         layout, unit = picture.camera.layout, picture.calibrated.unit
         shown, measured = len(layout.sequence), picture.measurement[0]
+        own, level = float(np.square(picture.std, dtype=float).mean()), float(picture.image.mean())
         if self._probes and isinstance(layout, TiledPairs):
             probed = self._probes.squared_error(measured[0], layout, unit, self._own)
-            self._correction, self._probed_at, self._probes = probed / self._own, shown, None
-        self._own = float(np.square(picture.std, dtype=float).mean())
-        self.error = (self._correction * self._own) ** 0.5 / max(
-            float(picture.image.mean()), 1e-300
-        )
+            self._correction, self._probed_at, self._probes = probed / own, shown, None
+        self._own = own * self._correction
+        # A few coarse patterns say nothing of a fine texture, and a black picture nothing at all.
+        is_early = len(layout.patterns) < _FEWEST_SEEN * picture.image.size
+        self.error = np.inf if is_early or level <= 0 else self._own**0.5 / level
 
         count = min(max(round(_PROBED_SHARE * shown), _FEWEST_PROBES), _MOST_PROBES)
-        is_due = 0 < self.error < _NEAR * self.wanted and shown > _STALE * self._probed_at
+        is_due = self.error < _NEAR * self.wanted and shown > _STALE * self._probed_at
         # Behind a blur, the patterns do not see all of the picture's error.
         if is_due and isinstance(layout, TiledPairs) and not picture.camera.facts.blur:
             findings, image = Findings.of(measured, layout), torch.from_numpy(picture.image)

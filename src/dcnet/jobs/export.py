@@ -1,5 +1,6 @@
 """Files for a lab: the masks to show, simulated readings, or a method as an ONNX model."""
 
+import logging
 import math
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from dcnet.planning.mask_files import write_frames
 from dcnet.planning.mirrors import Mirrors
 from dcnet.readers import native
 from dcnet.settings.runs import ExportSettings
+
+log = logging.getLogger(__name__)
 
 _OUTPUTS = {"patterns": "patterns/[0-9]*.*", "readings": "readings.h5", "onnx": "model.onnx"}
 
@@ -73,6 +76,8 @@ def _write_masks(camera: Camera, folder: Folder, settings: ExportSettings) -> No
     size = settings.mirrors or (width * across, height * down)
     mirrors = Mirrors(size, settings.scale, settings.offset)
     write_frames(camera, mirrors, folder, settings.frame_format, "patterns", labelled=True)
+    if settings.mirrors:
+        log.info("There are %d masks. %s", camera.layout.mask_count, mirrors.in_words(camera.shape))
 
 
 def _write_readings(setup: Setup, settings: ExportSettings, folder: Folder) -> Camera:

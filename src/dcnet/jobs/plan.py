@@ -1,6 +1,6 @@
 """From `dcnet-plan`'s settings to a plan and its folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from dcnet.optics.bases import Shape
 from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts
 from dcnet.planning.passes import Pass, first_pass, next_pass
-from dcnet.planning.plan import Plan, plan, walsh_pairs
+from dcnet.planning.plan import SIXTEEN_BITS, Plan, plan, walsh_pairs
 from dcnet.planning.terms import Terms
 from dcnet.presets.validation import parse
 from dcnet.readers.detect import read_recording
@@ -124,9 +124,11 @@ class PlanJob:
             images = None if self._images is None else at_size(self._images, self.shape, "bilinear")
             time = walsh_pairs(stated, settings, images, settings.seed)
         if self._earlier:
-            return next_pass(self._earlier, self._facts, time, settings.max_masks)
+            return next_pass(self._earlier, self._facts, time, settings.max_masks, settings.tile)
         assert stated and time
-        return first_pass(time, stated.facts.unordered(), settings.max_masks)
+        full_scale = settings.full_scale or (SIXTEEN_BITS if stated.detector else None)
+        facts = replace(stated.facts.unordered(), tile=settings.tile)
+        return first_pass(time, facts, settings.max_masks, full_scale)
 
 
 @dataclass(frozen=True)

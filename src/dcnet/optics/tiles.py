@@ -24,6 +24,10 @@ from dcnet.runtime import Constant
 DARK, OPENING = -1, -2
 # Each pass begins with these.
 OPENINGS = torch.tensor([*[DARK] * 5, OPENING])
+# Further references show the detector in less and less light. Both masks of such a rung are the
+# same lattice of single pixels: (its period, its first pixel).
+_LATTICES = ((2, 0), (4, 1), (4, 3), (8, 2), (8, 5), (16, 4))
+LADDER = OPENING - 1 - torch.arange(len(_LATTICES))
 
 
 class TiledBasis(SeparableBasis):
@@ -50,6 +54,15 @@ class TiledBasis(SeparableBasis):
         super().__init__(name, [(down, across)], complementary=tile == shape)
         self.ill_conditioned, self.signed = False, True
         self.means = self.by_tile(torch.arange(self.count))[:, 0]
+
+    @cached_property
+    def references(self) -> Constant:
+        """The masks (references, 2, h, w) of the entries -1, -2, …, as bytes."""
+        masks = torch.zeros(2 + len(_LATTICES), 2, *self.shape, dtype=torch.uint8)
+        masks[-1 - OPENING, 0] = 1
+        for rung, (period, first) in zip(masks[2:], _LATTICES, strict=True):
+            rung[:, first::period, first::period] = 1
+        return Constant(masks)
 
     def _repeated(self, *factors: Tensor) -> list[Tensor]:
         return [torch.block_diag(*[f] * n) for f, n in zip(factors, self.tiles, strict=True)]
@@ -97,7 +110,7 @@ class TiledPairs(Averaging):
 
     def _distinct_patterns(self) -> Patterns:
         basis, sequence = self.basis, self.sequence
-        if sequence.min() < OPENING or sequence.max() >= basis.count:
+        if sequence.min() < LADDER[-1] or sequence.max() >= basis.count:
             raise DcnetError(f"Pattern indices must lie between 0 and {basis.count - 1}.")
         self.tile_of = basis.tile_of(sequence).where(sequence >= 0, -1)
         means = basis.means[self.tile_of].where(sequence >= 0, -1)
@@ -128,14 +141,13 @@ class TiledPairs(Averaging):
     def light(self, images: Tensor) -> Tensor:
         values = torch.nn.functional.pad(self.patterns.forward(images.double()), (1, 0))
         both, signed = values[..., self._slots.like(values)].chunk(2, -1)
-        is_opening = self._is_opening.like(values)
-        both = both + is_opening * images.double().sum((-2, -1))[..., None]
         signed = signed.where(self._slots.like(values).chunk(2)[1] > 0, both)
-        return torch.stack([both + signed, both - signed]) / 2
-
-    @cached_property
-    def _is_opening(self) -> Constant:
-        return Constant(self.sequence == OPENING)
+        halves = torch.stack([both + signed, both - signed]) / 2
+        references = self.basis.references.like(values).flatten(2).double()
+        passed = torch.einsum("rhp,...p->h...r", references, images.double().flatten(-2))
+        places = (self.sequence < 0).nonzero()[:, 0]
+        halves[..., places] = passed[..., -1 - self.sequence[places]]
+        return halves
 
     def masks(self, entries: Tensor) -> Tensor:
         """They are bytes if they hold only 0 and 1, since a scan shows thousands of large ones."""
@@ -143,7 +155,9 @@ class TiledPairs(Averaging):
         (height, width), (rows, columns) = basis.tile, basis.tiles
         kind = torch.uint8 if basis.own.complementary else torch.float32
         masks = torch.zeros(len(shown), 2, rows, height, columns, width, dtype=kind)
-        masks[shown == OPENING, 0] = 1
+        masks.view(len(shown), 2, *basis.shape)[shown < 0] = basis.references.value[
+            -1 - shown[shown < 0]
+        ].to(kind)
         lit = (shown >= 0).nonzero()[:, 0]
         down, across = shown[lit] // basis.shape[1], shown[lit] % basis.shape[1]
         [(of_rows, of_columns)] = basis.own.terms

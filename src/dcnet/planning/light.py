@@ -72,9 +72,18 @@ class Light:
             return f"for {alpha / self.per_ms:.4g} ms"
         return f"until a white pixel gives {alpha:.4g} photons"
 
-    def brightest_reading(self, alpha: float) -> float:
-        """What an all-on mask reads, in the detector's units."""
-        return float(self.detector.dark + self.detector.gain * alpha * self.scene * (1 + self.room))
+    def saturation_warning(self, alpha: float, full_scale: float | None) -> str | None:
+        """A warning, if an all-on mask would read more than the detector's `full_scale`."""
+        dark, gain = float(self.detector.dark), float(self.detector.gain)
+        brightest = dark + gain * alpha * self.scene * (1 + self.room)
+        if not full_scale or brightest <= full_scale:
+            return None
+        return (
+            f"Warning: the detector would saturate. An all-on mask would read about "
+            f"{brightest:,.0f}, and full_scale is {full_scale:,.0f}. Split each exposure into at "
+            f"least {math.ceil((brightest - dark) / (full_scale - dark))} reads and add them, or "
+            "plan for less light."
+        )
 
     def steady_variance(self, masks: int) -> float:
         """The variance, in photons², that read noise and room light add to every reading."""

@@ -33,7 +33,7 @@ from dcnet.runtime import choose_device
 _SMALLEST_SIDE, _LARGEST_BUDGET = 8, 1e15
 # Pairs cancel drift and room light exactly, so other masks must be this far ahead, in dB.
 _WORTH_LEAVING_WALSH = 0.2
-_SIXTEEN_BITS = 65535
+SIXTEEN_BITS = 65535
 # Unless told of the room light, masks are designed for a little, which costs next to nothing in
 # the dark. They must then hold their own in much more, or else are designed for a little more.
 _LIKELY_ROOMS, _FEARED_ROOM = (0.03, 0.1), 0.3
@@ -171,7 +171,7 @@ def plan(
     terms = parse(Terms, {
         "budget": budget, "room": room, "all_on": all_on, "all_off": all_off,
         "exposure_ms": exposure_ms, "time_ms": time_ms, "switch_ms": switch_ms,
-        "full_scale": _SIXTEEN_BITS if full_scale is None and gain else full_scale,
+        "full_scale": SIXTEEN_BITS if full_scale is None and gain else full_scale,
     })  # fmt: skip
     if masks == "adaptive":
         raise DcnetError("In Python, adaptive masks come from dcnet.Scan.")
@@ -282,14 +282,7 @@ def _check_time(pairs: Walsh) -> None:
 
 
 def _warnings(chosen: Trial, light: Light, full_scale: float | None) -> list[str]:
-    notes, brightest = [], light.brightest_reading(chosen.alpha)
-    if full_scale and brightest > full_scale:
-        reads = math.ceil((brightest - light.detector.dark) / (full_scale - light.detector.dark))
-        notes.append(
-            f"Warning: the detector would saturate. An all-on mask would read about "
-            f"{brightest:,.0f}, and full_scale is {full_scale:,.0f}. Split each exposure into at "
-            f"least {reads} reads and add them, or plan for less light."
-        )
+    notes = [note] if (note := light.saturation_warning(chosen.alpha, full_scale)) else []
     if note := mask_files.too_large_for_an_array(chosen.camera):
         notes.append(note)
     return notes

@@ -24,6 +24,7 @@ class PlanSettings(Terms, Placement):
     images: UserPath | None = None
     masks: Literal["best", "designed", "compact", "walsh", "raster", "random", "adaptive"]
     max_masks: Count | None = None
+    tile: Size | None = None
     after: Annotated[list[UserPath], BeforeValidator(as_list)] = []
     camera: UserPath | None = None
     variable: str | int | None = None
@@ -52,6 +53,8 @@ class PlanSettings(Terms, Placement):
             raise ValueError(f"after= chooses its masks from the readings, not masks={self.masks}")
         if not self.after and (self.camera or self.variable is not None):
             raise ValueError("camera= and variable= describe the run of after=FILE")
+        if self.tile and not self.is_a_pass:
+            raise ValueError("tile= is for masks=adaptive")
         if not (self.size or self.after):
             raise ValueError("Give the image's size")
         return self
