@@ -334,3 +334,83 @@ def test_a_faint_spot_in_a_plain_tile_is_followed_up():
     found, density = scan.picture().measure(spot[None]), scan.camera.layout.density()
     assert density[28, 51] > 3 * density[52, 51]
     assert found.mean[0] - 5000 > 4 * found.std[0]
+
+
+PHOTO = smooth_images(1, 64)[0] / 255
+
+
+@pytest.mark.parametrize("offset", [0.05, -0.01], ids=["coarse", "below its floor"])
+def test_a_converter_that_hides_the_noise_gets_large_tiles(offset):
+    rng, step = np.random.default_rng(0), 5 / (256 if offset > 0 else 65536)
+
+    def volts(masks):
+        exact = 4 * (masks * PHOTO).sum((1, 2)) / PHOTO.sum() + offset
+        return np.round(rng.normal(exact, 2e-3) / step).clip(min=0) * step
+
+    assert run(Scan(64, 2000), volts, batches=2).camera.facts.tile[0] >= 32
+
+
+def test_light_that_clips_the_all_on_mask_alone_gets_small_tiles():
+    bench, rng = Bench(PHOTO, 100), np.random.default_rng(0)
+    scan = run(Scan(64, 1500), lambda m: np.minimum(bench(m) + rng.integers(15, 25, len(m)), 4095))
+    assert scan.camera.facts.tile == (8, 8)
+    assert (
+        psnr(scan.picture().image, PHOTO, 100)
+        > psnr(run(Scan(64, 1500), Bench(PHOTO, 100)).picture().image, PHOTO, 100) - 0.5
+    )
+
+
+@pytest.mark.parametrize(("spoil", "cause"), [
+    (lambda counts: 0 * counts, "Is the shutter open"),
+    (lambda counts: np.roll(counts, 1), "reading 11 shows it"),
+    (lambda counts: np.c_[np.arange(len(counts)), counts], "as a clock does"),
+    (lambda counts: np.minimum(30 * counts, 65535), "too much light"),
+    (lambda counts: (counts - 300).clip(min=0), "cuts off the faintest light"),
+])  # fmt: skip
+def test_a_bench_that_cannot_give_a_picture_stops_the_scan_early(spoil, cause):
+    scan, bench = Scan(64, 2000), Bench(PHOTO, 100)
+    with pytest.raises(DcnetError, match=cause):
+        run(scan, lambda masks: spoil(bench(masks)))
+    assert scan.shown < 500
+
+
+def test_a_scene_that_moved_during_a_break_is_refused():
+    run(Scan(64, 1500, out="scan"), Bench(PHOTO), batches=5)
+    scan = run(Scan.load("scan"), Bench(np.roll(PHOTO, 2, 1)))
+    with pytest.raises(DcnetError, match="The scene changed or moved") as stop:
+        scan.picture()
+    before = scan.picture(M=int(re.search(r"M=(\d+)", str(stop.value))[1]), check=False)
+    assert np.corrcoef(before.image.ravel(), PHOTO.ravel())[0, 1] > 0.95
+
+
+def test_a_ruling_that_looks_plain_in_the_coarse_patterns_is_found():
+    ruling = np.tile([0.1, 0.9, 0.9, 0.1], (64, 16))
+    assert psnr(run(Scan(64, 2000), Bench(ruling)).picture().image, ruling) > 25
+
+
+def test_a_target_is_not_taken_for_reached_in_a_fine_texture():
+    scene = 0.5 + 0.15 * np.random.default_rng(0).normal(size=(SIDE, SIDE)).clip(-3, 3)
+    scan = run(Scan(SIDE, 4000, target=0.15), Bench(scene))
+    assert np.sqrt(np.square(scan.picture().image / 1e4 - scene).mean()) < 1.2 * 0.15 * 0.5
+
+
+def test_passes_in_the_wrong_order_or_under_too_much_noise_are_refused(dcnet):
+    dcnet("plan", "size=64", "budget=2e6", "masks=adaptive", "max_masks=500", "out=one")
+    counts = Bench(PHOTO)(np.load("one/masks.npy"))
+    np.save("a.npy", counts)
+    np.save("noisy.npy", np.random.default_rng(0).normal(counts, 2e4))
+    dcnet("plan", "after=noisy.npy", "camera=one", fails="Plan a new first pass with tile=")
+    dcnet("plan", "after=a.npy", "camera=one", "out=two")
+    np.save("b.npy", Bench(PHOTO)(np.load("two/masks.npy")))
+    dcnet("reconstruct", "b.npy", "a.npy", "camera=two", "combine=true", fails="files in order")
+    dcnet("plan", "after=a.npy,b.npy", "camera=one", fails="but camera= has 1")
+
+
+def test_a_folder_that_cannot_take_a_scan_stops_it_before_any_mask():
+    Path("file").touch()
+    with pytest.raises(DcnetError, match="Cannot write into"):
+        Scan(SIDE, 200, out="file/scan")
+    run(Scan(SIDE, 200, out="scan"), batches=2)
+    Path("scan/camera.yaml").write_text("# mine")
+    with pytest.raises(DcnetError, match="would be replaced"):
+        Scan.load("scan")

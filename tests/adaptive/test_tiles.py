@@ -92,7 +92,7 @@ def test_a_round_is_what_choosing_one_pair_at_a_time_gives(count):
 def test_tiles_grow_with_noise_from_elsewhere_and_with_few_masks():
     sides = [
         best_tile(CameraFacts((128, 128)), 4000, Noise(1e5, 1, steady))[0]
-        for steady in (0, 400, 1e5)
+        for steady in (0, 150, 1e5)
     ]
     assert sides == [8, 32, 128]
     assert best_tile(CameraFacts((128, 128)), 100, Noise(1e5, 1, 0)) == (32, 32)

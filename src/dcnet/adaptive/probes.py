@@ -79,8 +79,10 @@ class Probes:
         scatter = (weights * (ratios - found)).square().sum() / total**2
         variance = torch.maximum(scatter, 2 * found.clamp(min=0.3) ** 2 / total)
         expected = max(own - self.measured, own / 3) / self.guessed
-        share = (_DOUBT * expected) ** 2 / ((_DOUBT * expected) ** 2 + variance)
-        ratio = max(0.0, float(expected + share * (found - expected)))
+        # Both estimates err by factors, so they are weighed as logarithms.
+        found = found.clamp(min=expected / 10)
+        share = _DOUBT**2 / (_DOUBT**2 + variance / torch.clamp(found, min=expected) ** 2)
+        ratio = float(expected * (found / expected) ** share)
         # The probes are now part of the picture.
         seen = (ratio * self.errors) ** 2 / (ratio * self.errors + noise + 1e-300)
         _, first = np.unique(self.patterns.numpy(), return_index=True)

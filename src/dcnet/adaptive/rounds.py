@@ -26,7 +26,8 @@ _FOR_A_SPOT = 2.0
 # Such a tile lies between these numbers of standard deviations, with so many times the excess
 # power of the tiles around it.
 _SUSPECT, _PLAIN_TO_SEE, _ALONE = 3.0, 40.0, 4.0
-_SENTINEL_SHARE = 0.1
+# Stripes are tried in this share of the tiles, and followed where they hold the next of the detail.
+_SENTINEL_SHARE, _RULING_SHARE = 0.1, 0.45
 # A mixture of spectral bands counts if its power is so many times that of its noise.
 _CLEAR, _MOST_MIXTURES = 3.0, 4
 _BISECTIONS = 24
@@ -110,7 +111,9 @@ def next_round(
     average = (shown + count) / len(by_tile)
     even = coarsest(basis, max(FIRST_PAIRS, int(_FOR_A_SPOT * average)))
     due = torch.where(_may_hold_spot(found), len(even), max(FIRST_PAIRS, int(EVEN_SHARE * average)))
-    is_due = (torch.arange(len(even)) < due[:, None]) | _sentinels(basis)[:, even]
+    is_due = (torch.arange(len(even)) < due[:, None]) | (
+        _sentinels(basis) | _beside_rulings(found)
+    )[:, even]
     is_owed = found.noise[:, even].isinf() & is_due
     owed = by_tile[:, even].T[is_owed.T][:count]
     errors[:, even] = errors[:, even].where(~is_owed, 1 / (1 / errors + 1 / noise)[:, even])
@@ -128,8 +131,17 @@ def _sentinels(basis: TiledBasis) -> Tensor:
     """
     down, across = torch.cartesian_prod(*map(torch.arange, basis.tile)).T
     ranks = torch.rand(len(basis.means), len(down), generator=seeded("sentinels")).argsort(0)
-    is_chosen = ranks < _SENTINEL_SHARE * len(ranks)
+    is_chosen = ranks < round(_SENTINEL_SHARE * len(ranks))
     return is_chosen & ((down == 0) | (across == 0) | (down == across))
+
+
+def _beside_rulings(found: Findings) -> Tensor:
+    """Which patterns (T, n) hold much of the detail of a tile nearby, although they are fine."""
+    energy = (found.values.square().sum(0) - _SUSPECT**2 * found.noise).clamp(min=0)
+    is_ruling = energy > _RULING_SHARE * found.values[..., 1:].square().sum((0, 2))[:, None]
+    is_ruling[:, [0, *coarsest(found.basis, FIRST_PAIRS)]] = False
+    grid = is_ruling.T.unflatten(1, found.basis.tiles).float()
+    return functional.max_pool2d(grid, 3, 1, 1).flatten(1).T > 0
 
 
 def _may_hold_spot(found: Findings) -> Tensor:

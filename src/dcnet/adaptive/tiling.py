@@ -22,6 +22,8 @@ _SMALLEST_TILE = {"walsh": 8, "dct": 16}
 _FEWEST_IN_A_TILE, _FEWEST_IN_A_STATED_TILE = 6, 4
 # The share that noise which does not come from the tile may add to its patterns' errors.
 _TOLERATED = 0.1
+# A scene may have only this share of the detail of a typical photograph.
+_SMOOTHER = 0.25
 # A tile may be so many times brighter than the scene's mean.
 _BRIGHTEST_TILE = 3.0
 # A dark reading that lies so many times farther off than any other is a spike.
@@ -111,7 +113,7 @@ def best_tile(facts: CameraFacts, pairs: int, noise: Noise) -> Shape:
     prior, pixel = shipped_prior(shape), max(noise.light, 0) / math.prod(shape)
     assert isinstance(prior, SpectralPrior)
     weakest = prior.spectrum.flatten().topk(min(pairs, math.prod(shape))).values[-1]
-    unavoidable = noise.shot * pixel + float(weakest) * (pixel / prior.grey) ** 2
+    unavoidable = noise.shot * pixel + _SMOOTHER * float(weakest) * (pixel / prior.grey) ** 2
     unclipped = [t for t in tiles if _BRIGHTEST_TILE * pixel * math.prod(t) / 2 < noise.ceiling]
     tiles = unclipped or tiles[:1]
     quiet = (t for t in tiles if 2 * noise.steady / math.prod(t) <= _TOLERATED * unavoidable)

@@ -58,7 +58,9 @@ def _check_fit(fit: TileFit, sizes: dict[str, np.ndarray]) -> None:
     if np.ptp(darks) or darks[0] > np.nanmin(readings) or not layout.visits.all() or not len(lit):
         return
     # If the floor hides some light, each tile loses it twice, and the all-on mask once.
-    of_tiles = np.sum(layout.values_of(fit.light)[: layout.visits.numel()])
+    of_tiles = np.sum(
+        layout.values_of(np.where(fit.flagged, np.nan, fit.light))[: layout.visits.numel()]
+    )
     noise = np.sqrt(
         np.sum(fit.variance[: len(lit)] / fit.spares.visits**2) + fit.law(np.array(of_tiles))
     )

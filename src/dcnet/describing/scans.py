@@ -113,7 +113,8 @@ def lag_of_opening(readings: np.ndarray, layout: TiledPairs) -> int:
     place = 2 * len(OPENINGS) - 2
     if len(readings) < place + 2 or not layout.sequence[: len(OPENINGS)].equal(OPENINGS):
         return 0
-    lit = np.nan_to_num(abs(readings[: place + 4] - np.nanmedian(readings[: place - 3])))
+    first_readings = np.nan_to_num(readings[: place + 4])
+    lit = abs(first_readings - np.median(first_readings[: place - 3]))
     first = int((lit > lit.max() / 20 + 10 * np.median(lit[:place])).argmax())
     if first == place + 1 and not _typical(_scatter(layout, readings)[0]) > _typical(
         _scatter(layout, lagged(readings, 1, len(readings)))[0]

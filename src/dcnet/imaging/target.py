@@ -14,7 +14,8 @@ from dcnet.optics.tiles import TiledPairs
 # Near its target, a round adds no less than this share to the masks so far.
 _LEAST_GROWTH = 0.03
 # The error is probed within this factor of the target, and again after so many times the masks.
-_NEAR, _STALE = 1.2, 1.5
+_NEAR, _STALE = 1.35, 1.3
+_FORECAST_SHARE = 0.5
 # The share of all patterns that must have been seen.
 _FEWEST_SEEN = 0.05
 # Probes are this share of the pairs so far, within these limits.
@@ -44,8 +45,8 @@ class Target:
 
     @property
     def growth(self) -> float:
-        """The share of masks to add. The error falls no faster than their number rises."""
-        return min(GROWTH, max(_LEAST_GROWTH, self.error / self.wanted - 1))
+        """The share of masks to add: a little less than would do if the error fell as they rise."""
+        return min(GROWTH, max(_LEAST_GROWTH, 0.7 * (self.error / self.wanted - 1)))
 
     def judge(self, picture: Picture, pairs_left: int) -> None:
         """Take the picture, in one band, of the readings so far and of any probes among them."""
@@ -56,6 +57,14 @@ class Target:
         layout, unit = picture.camera.layout, picture.calibrated.unit
         shown, measured = len(layout.sequence), picture.measurement[0]
         own, level = float(np.square(picture.std, dtype=float).mean()), float(picture.image.mean())
+        findings = None
+        # Behind a blur, the patterns do not see all of the picture's error.
+        if isinstance(layout, TiledPairs) and not picture.camera.facts.blur:
+            findings = Findings.of(measured, layout)
+            errors = shipped_forecast().errors(findings.values, findings.noise, findings.basis)
+            # The forecast follows the error better from round to round, and the network its level.
+            own **= 1 - _FORECAST_SHARE
+            own *= (float(errors.mean()) * (findings.scale * unit) ** 2) ** _FORECAST_SHARE
         if self._probes and isinstance(layout, TiledPairs):
             probed = self._probes.squared_error(measured[0], layout, unit, self._own)
             self._correction, self._probed_at, self._probes = probed / own, shown, None
@@ -66,8 +75,6 @@ class Target:
 
         count = min(max(round(_PROBED_SHARE * shown), _FEWEST_PROBES), _MOST_PROBES)
         is_due = self.error < _NEAR * self.wanted and shown > _STALE * self._probed_at
-        # Behind a blur, the patterns do not see all of the picture's error.
-        if is_due and isinstance(layout, TiledPairs) and not picture.camera.facts.blur:
-            findings, image = Findings.of(measured, layout), torch.from_numpy(picture.image)
-            if 2 * count < min(pairs_left, int(findings.noise.isinf().sum())):
-                self._probes = Probes.of(image, findings, shipped_forecast(), unit, count)
+        if is_due and findings and 2 * count < min(pairs_left, int(findings.noise.isinf().sum())):
+            image = torch.from_numpy(picture.image)
+            self._probes = Probes.of(image, findings, shipped_forecast(), unit, count)

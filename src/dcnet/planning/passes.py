@@ -140,7 +140,13 @@ def _check_tile(facts: CameraFacts, readings: np.ndarray, pairs: int) -> None:
     layout, total = Camera(**facts.known()).layout, np.nansum(readings, 0)
     assert isinstance(layout, TiledPairs) and facts.tile
     fit = TileFit(layout, total, Bench(), tile_terms(layout, False, True), True)
-    light = abs(float(np.nanmean(layout.values_of(fit.light)[: layout.visits.numel()])))
+    light = abs(
+        float(
+            np.nanmean(
+                layout.values_of(np.where(fit.flagged, np.nan, fit.light))[: layout.visits.numel()]
+            )
+        )
+    )
     steady, shot, _ = fit.law.numbers
     noise = Noise(light * layout.visits.numel(), shot, (steady + fit.law.least) / 2)
     better = best_tile(replace(facts, tile=None), pairs, noise)
