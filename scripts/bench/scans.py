@@ -157,7 +157,7 @@ def target_rows(runs: int) -> Iterator[str]:
     """How far above its target, in dB, the true error of a scan that stopped there is."""
     for options, alpha in product([{"count": 32768}, {"camera": walsh(16384)}], (100, 1e4)):
         misses = []
-        for number in range(runs):
+        for number in range(runs // (1 + ("camera" in options))):
             photons = alpha * photo(number)
             # What a Walsh scan of some length gives is a target that can be reached.
             target = relative_error(fixed(photons, rng.choice([3000, 4096, 6000])), photons)

@@ -375,12 +375,12 @@ def test_a_bench_that_cannot_give_a_picture_stops_the_scan_early(spoil, cause):
 
 
 def test_a_scene_that_moved_during_a_break_is_refused():
-    run(Scan(64, 1500, out="scan"), Bench(PHOTO), batches=5)
+    early = run(Scan(64, 1500, out="scan"), Bench(PHOTO), batches=5).picture()
     scan = run(Scan.load("scan"), Bench(np.roll(PHOTO, 2, 1)))
     with pytest.raises(DcnetError, match="The scene changed or moved") as stop:
         scan.picture()
     before = scan.picture(M=int(re.search(r"M=(\d+)", str(stop.value))[1]), check=False)
-    assert np.corrcoef(before.image.ravel(), PHOTO.ravel())[0, 1] > 0.95
+    assert psnr(before.image, PHOTO) > psnr(early.image, PHOTO) - 0.5
 
 
 def test_a_ruling_that_looks_plain_in_the_coarse_patterns_is_found():

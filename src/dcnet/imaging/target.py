@@ -74,6 +74,8 @@ class Target:
         self.error = np.inf if is_early or level <= 0 else self._own**0.5 / level
 
         count = min(max(round(_PROBED_SHARE * shown), _FEWEST_PROBES), _MOST_PROBES)
+        # In a small picture, so many would go far past the target.
+        count = min(count, round(_FEWEST_SEEN * picture.image.size))
         is_due = self.error < _NEAR * self.wanted and shown > _STALE * self._probed_at
         if is_due and findings and 2 * count < min(pairs_left, int(findings.noise.isinf().sum())):
             image = torch.from_numpy(picture.image)
