@@ -22,7 +22,7 @@ from dcnet.readers.recording import Recording
 from dcnet.runtime import one_numpy_thread, seeded
 
 # Each round adds this share to the pairs so far.
-GROWTH = 0.2
+GROWTH = 0.15
 # Dark references lie at the squares of multiples of this. They cost n / count of the time, and
 # leave an error of 1 / n.
 _SPACING = 4
@@ -79,7 +79,7 @@ class Course:
         """The entries of the next round, after `sequence` (L,) gave `readings` (bins, 2 L).
 
         Args:
-            count: how many; by default, a fifth of those so far.
+            count: how many; by default, `GROWTH` of those so far.
             skipped: how many others will come between.
         """
         if not self.facts.tile:

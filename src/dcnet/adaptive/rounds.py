@@ -19,7 +19,7 @@ from dcnet.runtime import seeded
 
 # Every tile gets its coarsest patterns, up to this share of an average tile's number. Otherwise a
 # tile that looked empty at first would never be looked at again.
-EVEN_SHARE = 0.35
+EVEN_SHARE = 0.25
 FIRST_PAIRS = 3
 # A tile that may hold a faint spot gets them up to this share.
 _FOR_A_SPOT = 2.0

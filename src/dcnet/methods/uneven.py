@@ -14,7 +14,7 @@ from dcnet.optics.tiles import TiledBasis
 _STRONGEST = 1.5
 # Logarithms of factors of the variance: without noise, what noise adds, and what grey masks add.
 # They are a fit to the errors on training photographs.
-_CLEAN, _NOISY, _GREY = -0.35, 1.2, 0.55
+_CLEAN, _NOISY, _GREY = -0.15, 1.0, 0.55
 
 
 def _by_tile(measured: Measurement, numbers: Tensor) -> tuple[TiledBasis, Tensor]:
