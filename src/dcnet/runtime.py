@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from importlib.resources import files
 from typing import NamedTuple
 
 import torch
 from threadpoolctl import ThreadpoolController
-from torch import Tensor
+from torch import Tensor, nn
 
 from dcnet.errors import DcnetError
 from dcnet.storage import digest
@@ -131,6 +132,15 @@ def one_numpy_thread() -> Iterator[None]:
     """NumPy's threads spin for a while after a product, on the cores that PyTorch needs next."""
     with _one_limit_at_a_time, _numpy_threads().limit(limits=1):
         yield
+
+
+def with_shipped_weights[Network: nn.Module](kind: type[Network], file: str) -> Network:
+    """A small helper network, frozen, with the weights of that file in `weights/`."""
+    with torch.device("meta"):
+        network = kind()
+    with (files("dcnet") / "weights" / file).open("rb") as stream:
+        network.load_state_dict(torch.load(stream, weights_only=True), assign=True)
+    return network.float().requires_grad_(False)
 
 
 def keep_freed_memory() -> None:

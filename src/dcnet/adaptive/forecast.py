@@ -8,7 +8,6 @@ learnt the errors that the shipped reconstruction leaves, so it does not ask for
 
 import math
 from functools import cache, lru_cache
-from importlib.resources import files
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +16,7 @@ from dcnet.model.spectrum import power_law
 from dcnet.optics.bases import Shape
 from dcnet.optics.matrices import gaussian_means
 from dcnet.optics.tiles import TiledBasis
+from dcnet.runtime import with_shipped_weights
 
 # Each mean reaches so far in frequency (down, across), and over so many tiles (down, across).
 _OWN, _AROUND, _EVERYWHERE = 0.0, 0.8, math.inf
@@ -126,8 +126,4 @@ class Forecast(nn.Module):
 
 @cache
 def shipped_forecast() -> Forecast:
-    with torch.device("meta"):
-        forecast = Forecast()
-    with (files("dcnet") / "weights" / "forecast.pt").open("rb") as file:
-        forecast.load_state_dict(torch.load(file, weights_only=True), assign=True)
-    return forecast.requires_grad_(False)
+    return with_shipped_weights(Forecast, "forecast.pt")

@@ -19,6 +19,7 @@ from dcnet.runtime import seeded
 
 # The relative standard deviation of a network's own estimate of its squared error.
 _DOUBT = 0.45
+# This share is drawn blindly, for detail that nothing foretells.
 _BLIND_SHARE = 0.15
 
 
@@ -48,7 +49,6 @@ class Probes:
         errors = errors * (found.scale * unit) ** 2
         guessed = float((errors * is_guessed).mean())
         measured = float(errors.mean()) - guessed
-        # Some are drawn blindly, for detail that nothing foretells.
         errors = errors.lerp(errors[is_guessed].mean(), _BLIND_SHARE)
         # Evenly spaced draws from the running sum scatter less than independent ones.
         running = (errors * is_guessed).cumsum(0)

@@ -8,123 +8,29 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import scipy  # It loads its parts on first use.
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dcnet.calibration import robust
 from dcnet.calibration.choice import Choice, Options
 from dcnet.calibration.terms import CONSTANT, Term, curves_in_time, spans_of
+from dcnet.calibration.tile_spares import NoiseLaw, TileSpares
 from dcnet.model.readings import ROUNDING
 from dcnet.optics.bench import Bench
 from dcnet.optics.tiles import TiledPairs
 
 _MOST_PASSES, _SETTLED = 20, 0.3
 _MOST_COSINES = 10
-_ENOUGH_FOR_A_LAW = 4096
 # An outlier is so many standard deviations off, and so many steps of the readings.
 _UNLIKELY, _FEWEST_QUANTA = 6.0, 12
-# In variances. The first limits are tight, since outliers still inflate the variance then.
-_LIMITS = (6, 6, 16, 16, 16, 16)
-
-
-class TileSpares:
-    """From readings (..., R): each pair's sum less its tile's mean, then the dark readings.
-
-    Args:
-        usable: (R,), the readings that count.
-
-    Attributes:
-        entries, tiles: the entry and the tile of each sum, in the order of time.
-        darks: the place of each dark reading.
-        visits: for each sum, how many there are of its tile.
-    """
-
-    def __init__(self, layout: TiledPairs, usable: np.ndarray) -> None:
-        tile_of = layout.tile_of.numpy()
-        self.entries = np.flatnonzero((tile_of >= 0) & usable[0::2] & usable[1::2])
-        self.darks = np.flatnonzero(layout.is_dark.numpy() & usable)
-        self.tiles, self._count = tile_of[self.entries], layout.visits.numel()
-        self.visits = np.bincount(self.tiles)[self.tiles]
-
-    def sums(self, readings: np.ndarray) -> np.ndarray:
-        return (readings[..., 0::2] + readings[..., 1::2]).take(self.entries, -1)
-
-    def means(self, sums: np.ndarray) -> np.ndarray:
-        """In place of each of `sums`, the mean of its tile."""
-        rows = sums.reshape(-1, sums.shape[-1])
-        totals = np.stack([np.bincount(self.tiles, row, self._count) for row in rows])
-        return (totals.take(self.tiles, 1) / self.visits).reshape(sums.shape)
-
-    def medians(self, sums: np.ndarray) -> np.ndarray:
-        """In place of each of `sums` (S,), the lower median of its tile: spikes add light."""
-        counts = np.bincount(self.tiles)
-        middles = counts.cumsum() - counts // 2 - 1
-        ranked = (self.tiles + (sums - sums.min()) / (2 * np.ptp(sums) + 1e-300)).argsort()
-        return sums[ranked[middles[self.tiles]]]
-
-    def __call__(self, readings: np.ndarray) -> np.ndarray:
-        sums = self.sums(readings)
-        return np.concatenate([sums - self.means(sums), readings[..., self.darks]], -1)
-
-    def noise_law(self, light: np.ndarray, source: np.ndarray, quantum: float) -> NoiseLaw:
-        """The law that `light` (R,) shows, once a `source` (R,) has been divided out of it.
-
-        Neighbours in time are compared, as the halves of a pair are. Slow noise then cancels.
-
-        Args:
-            quantum: the least step of the readings, which may be one photon.
-        """
-        sums, lamp = self.sums(light), source[2 * self.entries]
-        means, again = self.means(sums), self.visits > 1
-        scatter = ((sums - means) * lamp)[again] / np.sqrt(1 - 1 / self.visits[again])
-        held = (means * lamp)[again].clip(min=0) + quantum / self.visits[again]
-        dark = np.square(np.diff((light * source)[self.darks]))
-        first = np.arange(0, len(held) - 1, 1 + len(held) // _ENOUGH_FOR_A_LAW)
-        squares = np.r_[np.square(scatter[first + 1] - scatter[first]) / 2, dark]
-        levels = (NoiseLaw.powers(held[first]) + NoiseLaw.powers(held[first + 1])) / 2
-        levels = np.asfortranarray(np.r_[levels, NoiseLaw.powers(0 * dark)])
-        least = quantum**2 / 6 * (dark.any() or not quantum) + (ROUNDING / 10 * means.max()) ** 2
-        return NoiseLaw.fitted(levels, squares, quantum, least + 1e-200)
-
-
-class NoiseLaw:
-    """The variance of a pair that holds the light x: steady + shot · x + flicker · x²."""
-
-    def __init__(self, numbers: np.ndarray, least: float) -> None:
-        self.numbers, self.least = numbers, least
-
-    @staticmethod
-    def powers(light: np.ndarray) -> np.ndarray:
-        return np.stack([np.ones_like(light), light, light * light], -1)
-
-    @classmethod
-    def fitted(
-        cls, levels: np.ndarray, squares: np.ndarray, quantum: float, least: float
-    ) -> NoiseLaw:
-        """By least squares, which each result weighs anew and rids of outliers."""
-        if not squares.any():
-            return cls(np.zeros(3), least)
-        variance = squares.mean() * (1 + levels[:, 1] / (levels[:, 1].mean() + 1e-300)) / 2
-        for limit in _LIMITS:
-            is_kept = squares < limit * variance + (3 * quantum) ** 2
-            targets, rows = squares / variance, levels * (is_kept / variance)[:, None]
-            scale = abs(rows).max(0) + 1e-300
-            rows /= scale
-            # Three rows that stand for them all.
-            root = np.linalg.cholesky(rows.T @ rows + 1e-10 * np.eye(3)).T
-            numbers = scipy.optimize.nnls(root, np.linalg.solve(root.T, targets @ rows))[0] / scale
-            variance = levels @ numbers + least + 1e-3 * numbers @ levels.mean(0)
-        return cls(numbers, least)
-
-    def __call__(self, light: np.ndarray) -> np.ndarray:
-        return np.polynomial.polynomial.polyval(light.clip(min=0), self.numbers) + self.least
+# A logarithm. No lamp changes by more and still gives a picture.
+_LARGEST_DRIFT = 5.0
 
 
 def tile_terms(layout: TiledPairs, knows_dark: bool, timed: bool) -> list[Term]:
     """Every term that a scan can show. The first is its dark level, which is always fitted."""
     count = layout.reading_count
     terms = [
-        Term("dark", "room" if knows_dark else "dark", CONSTANT, 1e3 * CONSTANT, cost=-np.inf),
+        Term("dark", "room" if knows_dark else "dark", CONSTANT, 1e3 * CONSTANT, cost=0),
         Term("saturation", "softness", CONSTANT, 0.2 * CONSTANT, -1, (0, 0.98)),
     ]
     if not timed:
@@ -151,6 +57,7 @@ class TileFit:
         spikes: (R,), those of them whose neighbours in time are sound.
         light: (R,), the readings with the bench undone.
         spares, variance: the spare numbers that are left, and their variance.
+        law: the noise that they show.
     """
 
     def __init__(
@@ -184,6 +91,17 @@ class TileFit:
             # What is still far off is no matter of the bench, even if its neighbours are too.
             source = bench.source * np.ones_like(readings)
             self.flagged = self.flagged | self._odd_pairs(self.light, source, self.law, True)
+
+    @classmethod
+    def unaided(cls, layout: TiledPairs, readings: np.ndarray) -> TileFit:
+        """The fit of every term, with nothing stated."""
+        return cls(layout, readings, Bench(), tile_terms(layout, False, True), may_flag=True)
+
+    @property
+    def tile_light(self) -> np.ndarray:
+        """The light (T,) of each tile, or NaN if none of its pairs is usable."""
+        values = self.layout.values_of(np.where(self.flagged, np.nan, self.light))
+        return values[: self.layout.visits.numel()]
 
     def bench(self, amounts: np.ndarray | None = None, stated: Bench | None = None) -> Bench:
         """The stated bench with the terms at `amounts` (..., K); by default, as fitted."""
@@ -260,7 +178,7 @@ class TileFit:
         costs[1:, 0], largest = 0, max(self._peak, abs(self.amounts[0]))
         for place, (term, span) in enumerate(spans_of(self.terms)):
             on, unit = slice(1, len(term.sizes) + 1), largest if term.adds_light else self._peak
-            sizes[span, on], costs[place, on] = unit**term.power * term.sizes.T, max(term.cost, 0)
+            sizes[span, on], costs[place, on] = unit**term.power * term.sizes.T, term.cost
         return Options(self.owners, sizes[None], costs[None])
 
     def _take(self, step: np.ndarray) -> None:
@@ -268,7 +186,7 @@ class TileFit:
         for term, span in spans_of(self.terms):
             limits = np.multiply(term.limits, self._peak**term.power) if term.limits else None
             if term.field == "source":
-                limits = np.array([-5, 5])
+                limits = np.array([-_LARGEST_DRIFT, _LARGEST_DRIFT])
             if limits is not None:
                 self.amounts[span] = self.amounts[span].clip(*limits)
 

@@ -13,7 +13,8 @@ from dcnet.calibration.measure import Values
 from dcnet.calibration.mending import Mended
 from dcnet.calibration.run import Run, summed
 from dcnet.calibration.terms import Term
-from dcnet.calibration.tile_fit import TileFit, TileSpares, tile_terms
+from dcnet.calibration.tile_fit import TileFit, tile_terms
+from dcnet.calibration.tile_spares import TileSpares
 from dcnet.errors import DcnetError
 from dcnet.optics.bench import Bench
 from dcnet.optics.tiles import LADDER, OPENING, TiledPairs
@@ -22,6 +23,8 @@ from dcnet.optics.tiles import LADDER, OPENING, TiledPairs
 _EXCESS = 1.2
 # The share of the light that may go missing between the tiles, as at the edges of their mirrors.
 _MOST_HIDDEN = 0.08
+# The share of the brightest reading that a saturation may take.
+_MOST_BENT = 0.7
 
 
 def turn_upright(readings: np.ndarray, layout: TiledPairs, name: str) -> np.ndarray:
@@ -52,15 +55,13 @@ def check_clipping(readings: np.ndarray, layout: TiledPairs) -> None:
 def _check_fit(fit: TileFit, sizes: dict[str, np.ndarray]) -> None:
     """Stop at what the fit can only have made up, and at darks that show no dark level."""
     layout, readings = fit.layout, fit.readings
-    if sizes["saturation"] < -0.7:
+    if sizes["saturation"] < -_MOST_BENT:
         raise DcnetError("The detector's response is too bent to undo. Does a counter wrap around?")
     darks, lit = readings[fit.spares.darks], readings[2 * fit.spares.entries]
     if np.ptp(darks) or darks[0] > np.nanmin(readings) or not layout.visits.all() or not len(lit):
         return
     # If the floor hides some light, each tile loses it twice, and the all-on mask once.
-    of_tiles = np.sum(
-        layout.values_of(np.where(fit.flagged, np.nan, fit.light))[: layout.visits.numel()]
-    )
+    of_tiles = fit.tile_light.sum()
     noise = np.sqrt(
         np.sum(fit.variance[: len(lit)] / fit.spares.visits**2) + fit.law(np.array(of_tiles))
     )

@@ -5,12 +5,13 @@ It sees what `scene_model` cannot: ghosts, broken edges and negative light acros
 """
 
 from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from dcnet.runtime import with_shipped_weights
 
 # Larger pictures are averaged down to this side, which bounds the work.
 _LARGEST_SIDE = 64
@@ -66,11 +67,7 @@ class Critic(nn.Module):
 
 @cache
 def _shipped() -> Critic:
-    with torch.device("meta"):
-        critic = Critic()
-    with (files("dcnet") / "weights" / "critic.pt").open("rb") as file:
-        critic.load_state_dict(torch.load(file, weights_only=True), assign=True)
-    return critic.float().requires_grad_(False)
+    return with_shipped_weights(Critic, "critic.pt")
 
 
 def judge(picture: np.ndarray) -> Looks:

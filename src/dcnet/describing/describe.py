@@ -14,7 +14,8 @@ from dcnet.describing import causes
 from dcnet.describing.masks import camera_of_masks, check_masks
 from dcnet.describing.named import Found, find_named
 from dcnet.describing.raster import camera_of_raster, check_raster
-from dcnet.describing.scans import camera_of_scan, check_scan
+from dcnet.describing.scan_checks import check_scan
+from dcnet.describing.scans import camera_of_scan
 from dcnet.describing.series import Series, lagged
 from dcnet.describing.splits import Way
 from dcnet.errors import DcnetError

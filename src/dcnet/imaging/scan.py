@@ -12,6 +12,7 @@ from pydantic import Field
 from torch import Tensor
 
 from dcnet.adaptive.course import GROWTH, Course, shuffled
+from dcnet.adaptive.tiling import FEWEST_PAIRS
 from dcnet.errors import DcnetError
 from dcnet.imaging import scan_files
 from dcnet.imaging.picture import Picture
@@ -26,8 +27,8 @@ from dcnet.readers.recording import MOST_READINGS, Recording
 
 # A batch is at most so many masks, and so many pixels in all.
 _MOST_MASKS, _MOST_PIXELS = 256, 1 << 24
-# The first picture of a fixed scan is of so many patterns, and none is of fewer than the second.
-_FIRST_PATTERNS, _FEWEST_PATTERNS = 32, 8
+# A fixed scan is first judged after this share of the pixels, and no fewer patterns than this.
+_FIRST_SHARE, _FIRST_PATTERNS = 0.02, 32
 # An all-on mask must read so many times the typical scatter of the dark ones.
 _CLEAR = 6
 # Saving may take this share of a scan's time. One that takes fewer seconds is never put off.
@@ -47,6 +48,17 @@ def _as_shown(masks: Tensor) -> np.ndarray:
     """Bytes for masks of 0 and 1, and floats for any others."""
     is_binary = masks.dtype == torch.uint8 or ((masks == 0) | (masks == 1)).all()
     return masks.to(torch.uint8 if is_binary else torch.float32).numpy()
+
+
+def _fault_of_opening(readings: np.ndarray) -> str | None:
+    """What is wrong, if the all-on mask does not stand out of the first readings (R,) of a pass."""
+    place = 2 * len(OPENINGS) - 2
+    lit = abs(readings[: place + 4] - np.median(readings[:place]))
+    if lit[place] > max(_CLEAR * np.median(lit[:place]), lit.max() / 20):
+        return None
+    if lit.max() > 2 * _CLEAR * np.median(lit[:place]):
+        return f"The all-on mask is number {place}, but reading {lit.argmax()} shows it."
+    return "The all-on mask reads no more than the dark ones. Is the shutter open?"
 
 
 class Scan:
@@ -276,6 +288,7 @@ class Scan:
         rows = values.reshape(count, -1).T
         if (is_bad := ~np.isfinite(rows).all(0)).any():
             raise DcnetError(f"Reading {is_bad.argmax()} of this batch is NaN or infinite. {again}")
+        # A camera lists its gain for each bin if any number of its detector is listed so.
         gain = self._planned.facts.gain
         known = [*self._readings[:1], self._wavelengths, gain if isinstance(gain, list) else None]
         for bins in (len(each) for each in known if each is not None):
@@ -288,23 +301,10 @@ class Scan:
             )
         if len(rows) in (2, 3) and count >= 12 and (np.diff(rows) > 0).all(1).any():
             raise DcnetError(f"One column only rises, as a clock does. Leave it out. {again}")
-        if self._course and (cause := self._fault_of_opening(rows.sum(0))):
+        opening = self._planned.layout.sequence[self._done :][: min(self._pending, len(OPENINGS))]
+        if self._course and opening.equal(OPENINGS) and (cause := _fault_of_opening(rows.sum(0))):
             raise DcnetError(f"{cause} {again}")
         return rows
-
-    def _fault_of_opening(self, readings: np.ndarray) -> str | None:
-        """What is wrong, if this batch opens a pass and its all-on mask does not stand out."""
-        if not self._planned.layout.sequence[self._done :][: self._pending][: len(OPENINGS)].equal(
-            OPENINGS
-        ):
-            return None
-        place = 2 * len(OPENINGS) - 2
-        lit = abs(readings[: place + 4] - np.median(readings[:place]))
-        if lit[place] > max(_CLEAR * np.median(lit[:place]), lit.max() / 20):
-            return None
-        if lit.max() > 2 * _CLEAR * np.median(lit[:place]):
-            return f"The all-on mask is number {place}, but reading {lit.argmax()} shows it."
-        return "The all-on mask reads no more than the dark ones. Is the shutter open?"
 
     def _next_batch(self) -> range:
         """The entries that wait for readings; none once the scan is over."""
@@ -318,21 +318,23 @@ class Scan:
         """Plan the next round, unless the scan has come to its end or to its target."""
         done, target, left = self._done, self._target, self._entries - self._done
         sequence = self._planned.layout.sequence[:done]
-        if target and (sequence >= 0).sum() >= _FEWEST_PATTERNS and done > self._judged:
+        if target and (sequence >= 0).sum() >= FEWEST_PAIRS and done > self._judged:
             target.judge(self.picture(bands=1, check=False), left * (not self._was_broken_off))
             self._judged = done
         if self.reached or not left:
             return False
-        count = max(1, round(target.growth * done)) if target and target.growth < GROWTH else None
+        count = max(1, round(target.growth * done)) if target else left
         if not self._course:
-            count = max(count or round(GROWTH * done), _FIRST_PATTERNS - done) if target else left
-            self._end_of_round = done + min(count, left)
+            first = max(_FIRST_PATTERNS, round(_FIRST_SHARE * math.prod(self._planned.shape)))
+            self._end_of_round = min(max(done + count, first), self._entries)
             return True
         if target and target.probes is not None:
             entries = shuffled(target.probes, done)
         else:
             choose = self._course.after_break if self._was_broken_off else self._course.next
-            entries = choose(sequence, self._rows() if done else np.zeros((1, 0)), count)
+            is_near = target and target.growth < GROWTH
+            readings = self._rows() if done else np.zeros((1, 0))
+            entries = choose(sequence, readings, count if is_near else None)
         self._planned = self._course.camera(torch.cat([sequence, entries]))
         self._end_of_round, self._was_broken_off = done + len(entries), False
         return True

@@ -15,7 +15,6 @@ from dcnet.optics.tiles import TiledPairs
 _LEAST_GROWTH = 0.03
 # The error is probed within this factor of the target, and again after so many times the masks.
 _NEAR, _STALE = 1.35, 1.3
-_FORECAST_SHARE = 0.5
 # The share of all patterns that must have been seen.
 _FEWEST_SEEN = 0.05
 # Probes are this share of the pairs so far, within these limits.
@@ -63,8 +62,7 @@ class Target:
             findings = Findings.of(measured, layout)
             errors = shipped_forecast().errors(findings.values, findings.noise, findings.basis)
             # The forecast follows the error better from round to round, and the network its level.
-            own **= 1 - _FORECAST_SHARE
-            own *= (float(errors.mean()) * (findings.scale * unit) ** 2) ** _FORECAST_SHARE
+            own = (own * float(errors.mean())) ** 0.5 * findings.scale * unit
         if self._probes and isinstance(layout, TiledPairs):
             probed = self._probes.squared_error(measured[0], layout, unit, self._own)
             self._correction, self._probed_at, self._probes = probed / own, shown, None

@@ -114,21 +114,16 @@ class PlanJob:
         settings, facts, time = self.settings, self._facts, None
         if self._earlier:
             facts = self._earlier[0].stated.unordered().overridden_by(facts)
-        numbers = {name: getattr(facts, name) for name in ("gain", "dark", "read_noise")}
-        stated = (
-            Camera(self.shape, M=1, **CameraFacts(**numbers, **facts.of_bench()).known())
-            if settings.budget or settings.time_ms
-            else None
-        )
-        if stated:
+        known = {name: getattr(facts, name) for name in ("gain", "dark", "read_noise")}
+        facts = CameraFacts(self.shape, basis="walsh", **known, **facts.of_bench())
+        if settings.budget or settings.time_ms:
             images = None if self._images is None else at_size(self._images, self.shape, "bilinear")
-            time = walsh_pairs(stated, settings, images, settings.seed)
+            time = walsh_pairs(Camera(M=1, **facts.known()), settings, images, settings.seed)
         if self._earlier:
             return next_pass(self._earlier, self._facts, time, settings.max_masks, settings.tile)
-        assert stated and time
-        full_scale = settings.full_scale or (SIXTEEN_BITS if stated.detector else None)
-        facts = replace(stated.facts.unordered(), tile=settings.tile)
-        return first_pass(time, facts, settings.max_masks, full_scale)
+        assert time
+        full_scale = settings.full_scale or (SIXTEEN_BITS if facts.gain else None)
+        return first_pass(time, replace(facts, tile=settings.tile), settings.max_masks, full_scale)
 
 
 @dataclass(frozen=True)

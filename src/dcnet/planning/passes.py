@@ -8,12 +8,11 @@ import torch
 
 from dcnet.adaptive.course import Course
 from dcnet.adaptive.tiling import FEWEST_MASKS, Noise, best_tile
-from dcnet.calibration.tile_fit import TileFit, tile_terms
+from dcnet.calibration.tile_fit import TileFit
 from dcnet.describing.describe import describe
 from dcnet.describing.scans import joined_passes, pass_lengths
 from dcnet.errors import DcnetError
 from dcnet.optics.bases import Shape
-from dcnet.optics.bench import Bench
 from dcnet.optics.camera import Camera
 from dcnet.optics.facts import CameraFacts
 from dcnet.optics.tiles import OPENINGS, TiledPairs
@@ -139,16 +138,10 @@ def _check_tile(facts: CameraFacts, readings: np.ndarray, pairs: int) -> None:
     """Stop if the readings (bins, R) hold far more noise than the first pass was planned for."""
     layout, total = Camera(**facts.known()).layout, np.nansum(readings, 0)
     assert isinstance(layout, TiledPairs) and facts.tile
-    fit = TileFit(layout, total, Bench(), tile_terms(layout, False, True), True)
-    light = abs(
-        float(
-            np.nanmean(
-                layout.values_of(np.where(fit.flagged, np.nan, fit.light))[: layout.visits.numel()]
-            )
-        )
-    )
+    fit = TileFit.unaided(layout, total)
+    light = abs(float(np.nanmean(fit.tile_light))) * layout.visits.numel()
     steady, shot, _ = fit.law.numbers
-    noise = Noise(light * layout.visits.numel(), shot, (steady + fit.law.least) / 2)
+    noise = Noise(light, shot, (steady + fit.law.least) / 2)
     better = best_tile(replace(facts, tile=None), pairs, noise)
     if math.prod(better) >= _FAR_LARGER * math.prod(facts.tile):
         raise DcnetError(
