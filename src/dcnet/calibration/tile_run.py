@@ -65,7 +65,9 @@ def _check_fit(fit: TileFit, sizes: dict[str, np.ndarray]) -> None:
     noise = np.sqrt(
         np.sum(fit.variance[: len(lit)] / fit.spares.visits**2) + fit.law(np.array(of_tiles))
     )
-    is_large = np.isin(layout.sequence.numpy().repeat(2), [OPENING, LADDER[0]]) & ~layout.all_off
+    is_large = (
+        np.isin(layout.sequence.numpy().repeat(2), [OPENING, int(LADDER[0])]) & ~layout.all_off
+    )
     # One of them may be a spike.
     whole = (fit.light / layout.shares.numpy().clip(min=1e-9))[is_large]
     if len(whole) and whole.min() > (1 + _MOST_HIDDEN) * of_tiles + 5 * noise:
