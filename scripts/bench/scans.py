@@ -20,6 +20,7 @@ import torch
 from PIL import Image
 
 import dcnet
+from dcnet.adaptive import course
 from dcnet.imaging.picture import Picture
 from dcnet.runtime import seeded
 from dcnet.scoring.coverage import squares
@@ -173,8 +174,17 @@ def target_rows(runs: int) -> Iterator[str]:
 
 
 def cost_rows(_: int) -> Iterator[str]:
-    """The longest wait for a batch is that for a new round: fitting the bench, then choosing."""
+    """The longest waits are for a new round: fitting the bench, choosing, and drawing its masks."""
+    choosing, choose = [], course.next_round
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        started, chosen = time.perf_counter(), choose(*arguments, **options)
+        choosing.append(time.perf_counter() - started)
+        return chosen
+
+    course.next_round = timed
     for side, ratio in [(64, 0.25), (256, 0.1), (256, 0.25), (512, 0.25)]:
+        choosing.clear()
         photons, waits = 1000 * photo(0, side), []
         scan, started = dcnet.Scan(side, round(2 * ratio * side**2)), time.perf_counter()
         for masks in scan:
@@ -186,7 +196,8 @@ def cost_rows(_: int) -> Iterator[str]:
         scan.picture()
         longest = 1000 * np.sort(waits)[-5:]
         yield (
-            f"{side} x {side}, {scan.shown} masks: the longest waits {longest.round()} ms; "
+            f"{side} x {side}, {scan.shown} masks: choosing {1000 * np.median(choosing):.0f} ms, "
+            f"at most {1000 * max(choosing):.0f}; the longest waits {longest.round()} ms; "
             f"all waits {sum(waits):.1f} s; the picture "
             f"{time.perf_counter() - started:.1f} s; "
             f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
