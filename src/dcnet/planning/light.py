@@ -72,10 +72,13 @@ class Light:
             return f"for {alpha / self.per_ms:.4g} ms"
         return f"until a white pixel gives {alpha:.4g} photons"
 
+    def brightest_reading(self, alpha: float) -> float:
+        """What an all-on mask reads, in the detector's units."""
+        return float(self.detector.dark + self.detector.gain * alpha * self.scene * (1 + self.room))
+
     def saturation_warning(self, alpha: float, full_scale: float | None) -> str | None:
         """A warning, if an all-on mask would read more than the detector's `full_scale`."""
-        dark, gain = float(self.detector.dark), float(self.detector.gain)
-        brightest = dark + gain * alpha * self.scene * (1 + self.room)
+        dark, brightest = float(self.detector.dark), self.brightest_reading(alpha)
         if not full_scale or brightest <= full_scale:
             return None
         return (

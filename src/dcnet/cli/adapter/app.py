@@ -55,7 +55,7 @@ def launch(command: str, task: Callable[[Invocation], object], uses_launcher: bo
     # Importing Hydra and PyTorch makes a million lasting objects. Scanning them again and again,
     # and once more at exit, costs a short command a fifth of its time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # NumPy's idle threads would spin on the cores that PyTorch needs next.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     multirun = bool({"-m", "--multirun"} & set(sys.argv))
@@ -81,6 +81,12 @@ def launch(command: str, task: Callable[[Invocation], object], uses_launcher: bo
             # Hydra 1.3 gives argparse a help text that is no string, which Python 3.14 refuses.
             with patch.object(ArgumentParser, "_check_help"):
                 hydra.main("pkg://dcnet.conf", command, version_base="1.3")(main)()
+
+
+def _skip_last_collection() -> None:
+    # Triton, which PyTorch's optimisers import, would list its uncollected objects as leaks.
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def compose(command: str, overrides: list[str]) -> Invocation:
